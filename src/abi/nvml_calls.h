@@ -1,0 +1,82 @@
+// The NVML types and calls that tranche uses, in the form of cuda_types.h and cuda_calls.h.
+#pragma once
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+using nvmlDevice_t = struct nvmlDevice_st*;
+
+enum nvmlReturn_t : unsigned {
+  NVML_SUCCESS = 0,
+  NVML_ERROR_UNINITIALIZED = 1,
+  NVML_ERROR_INVALID_ARGUMENT = 2,
+  NVML_ERROR_NOT_SUPPORTED = 3,
+  NVML_ERROR_NO_PERMISSION = 4,
+  NVML_ERROR_NOT_FOUND = 6,
+  NVML_ERROR_INSUFFICIENT_SIZE = 7,
+  NVML_ERROR_DRIVER_NOT_LOADED = 9,
+  NVML_ERROR_FUNCTION_NOT_FOUND = 13,
+  NVML_ERROR_ARGUMENT_VERSION_MISMATCH = 25,
+  NVML_ERROR_UNKNOWN = 999,
+};
+
+enum : unsigned {
+  NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96,
+  nvmlMemory_v2 = 0x2000028,
+};
+
+enum : long long {
+  NVML_VALUE_NOT_AVAILABLE = -1,
+};
+
+struct nvmlMemory_t {
+  unsigned long long total;
+  unsigned long long free;
+  unsigned long long used;
+};
+
+struct nvmlMemory_v2_t {
+  unsigned version;
+  unsigned long long total;
+  unsigned long long reserved;
+  unsigned long long free;
+  unsigned long long used;
+};
+
+struct nvmlProcessInfo_t {
+  unsigned pid;
+  unsigned long long usedGpuMemory;
+  unsigned gpuInstanceId;
+  unsigned computeInstanceId;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+// clang-format off
+
+#define TRANCHE_NVML_HOOKED(X) \
+  X(nvmlDeviceGetMemoryInfo, nvmlDevice_t, nvmlMemory_t*) \
+  X(nvmlDeviceGetMemoryInfo_v2, nvmlDevice_t, nvmlMemory_v2_t*)
+
+#define TRANCHE_NVML_USED(X) \
+  X(nvmlInit_v2) \
+  X(nvmlInitWithFlags, unsigned) \
+  X(nvmlShutdown) \
+  X(nvmlSystemGetDriverVersion, char*, unsigned) \
+  X(nvmlDeviceGetCount_v2, unsigned*) \
+  X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvmlDevice_t*) \
+  X(nvmlDeviceGetHandleByUUID, const char*, nvmlDevice_t*) \
+  X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, nvmlDevice_t, nvmlDevice_t*) \
+  X(nvmlDeviceGetIndex, nvmlDevice_t, unsigned*) \
+  X(nvmlDeviceGetUUID, nvmlDevice_t, char*, unsigned) \
+  X(nvmlDeviceGetName, nvmlDevice_t, char*, unsigned) \
+  X(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*) \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*)
+
+#define TRANCHE_NVML_CALLS(X) TRANCHE_NVML_HOOKED(X) TRANCHE_NVML_USED(X)
+
+// clang-format on
+
+#define TRANCHE_DECLARE(name, ...) \
+  extern "C" [[gnu::visibility("default")]] nvmlReturn_t name(__VA_ARGS__);
+TRANCHE_NVML_CALLS(TRANCHE_DECLARE)
+#undef TRANCHE_DECLARE

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace tranche {
+
+using PthreadCreate = decltype(&pthread_create);
+
+/// Runs `object.run()` on a thread that no signal of the program's can land on.
+template <typename Runnable>
+bool startQuietThread(PthreadCreate create, Runnable& object) {
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  // On Linux this is per thread, and unlike pthread_sigmask it is in every libc.so.
+  sigprocmask(SIG_SETMASK, &all, &previous);
+  auto run = [](void* erased) -> void* {
+    static_cast<Runnable*>(erased)->run();
+    return nullptr;
+  };
+  pthread_t thread{};
+  const bool started = create(&thread, nullptr, run, &object) == 0;
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+  return started;
+}
+
+}  // namespace tranche

@@ -1,0 +1,76 @@
+// The calls that tell a program how much memory there is.
+
+#include "limiter/hooks/hook.h"
+
+namespace tranche {
+namespace {
+
+bool isCapped(Card* card) {
+  return card != nullptr && card->memory().cap() != kNoCap;
+}
+
+CUresult getInfo(const Call& call, size_t* free, size_t* total) {
+  size_t cardFree = 0;
+  size_t cardTotal = 0;
+  Context* context = call.tenant.contexts.current();
+  if (context == nullptr || !isCapped(context->card) ||
+      cuda().cuMemGetInfo_v2(&cardFree, &cardTotal) != CUDA_SUCCESS) {
+    return call.proceed();
+  }
+  const CardMemory::View view = context->memory().view(cardTotal, cardFree);
+  if (free != nullptr) {
+    *free = view.free;
+  }
+  if (total != nullptr) {
+    *total = view.total;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult getTotal(const Call& call, size_t* total, CUdevice device) {
+  const CUresult status = call.proceed();
+  if (Card* card = status == CUDA_SUCCESS ? call.tenant.cards.find(device) : nullptr) {
+    *total = std::min<uint64_t>(*total, card->memory().cap());
+  }
+  return status;
+}
+
+// NVML's first form counts what is reserved as used.
+void show(const CardMemory::View& view, nvmlMemory_t& memory) {
+  memory = {.total = view.total, .free = view.free, .used = view.used + view.headroom};
+}
+
+void show(const CardMemory::View& view, nvmlMemory_v2_t& memory) {
+  memory = {.version = memory.version,
+            .total = view.total,
+            .reserved = view.headroom,
+            .free = view.free,
+            .used = view.used};
+}
+
+template <auto Original, typename Memory>
+nvmlReturn_t getNvmlInfo(nvmlDevice_t device, Memory* memory) {
+  const auto* nvml = findLibrary<NvmlTable>();
+  const nvmlReturn_t status =
+      nvml == nullptr ? NVML_ERROR_FUNCTION_NOT_FOUND : (nvml->*Original)(device, memory);
+  if (status != NVML_SUCCESS) {
+    return status;
+  }
+  Tenant& tenant = Tenant::get();
+  Card* card = tenant.state == Tenant::State::Limited ? tenant.cards.find(*nvml, device) : nullptr;
+  if (isCapped(card)) {
+    show(card->memory().view(memory->total, memory->free), *memory);
+  }
+  return tenant.state == Tenant::State::Broken ? NVML_ERROR_NO_PERMISSION : status;
+}
+
+}  // namespace
+
+TRANCHE_HOOK(cuMemGetInfo_v2, getInfo);
+TRANCHE_HOOK(cuDeviceTotalMem_v2, getTotal);
+TRANCHE_EXPORT(nvmlDeviceGetMemoryInfo,
+               (&getNvmlInfo<&NvmlTable::nvmlDeviceGetMemoryInfo, nvmlMemory_t>));
+TRANCHE_EXPORT(nvmlDeviceGetMemoryInfo_v2,
+               (&getNvmlInfo<&NvmlTable::nvmlDeviceGetMemoryInfo_v2, nvmlMemory_v2_t>));
+
+}  // namespace tranche

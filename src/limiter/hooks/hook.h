@@ -1,0 +1,59 @@
+// TRANCHE_HOOK(name, handler) exports `name`. Where limits apply, a call goes to
+// handler(call, arguments...); otherwise straight to the driver.
+#pragma once
+
+#include "abi/export.h"
+#include "limiter/tenant.h"
+
+namespace tranche {
+
+/// A hooked call on its way to the driver.
+struct Call {
+  Tenant& tenant;
+  DriverCall proceed;
+  CUstream defaultStream;
+
+  /// A handle that means the same stream in any other call.
+  CUstream stream(CUstream given = nullptr) const {
+    return given == nullptr ? defaultStream : given;
+  }
+};
+
+template <typename Hook, typename Signature>
+struct Thunk;
+
+template <typename Hook, typename... Args>
+struct Thunk<Hook, CUresult(Args...)> {
+  static CUresult enter(Args... args) {
+    const auto* driver = findLibrary<CudaTable>();
+    if (driver == nullptr || !(driver->*Hook::kOriginal)) {
+      return CUDA_ERROR_NOT_FOUND;
+    }
+    auto proceed = [&] { return (driver->*Hook::kOriginal)(args...); };
+    Tenant& tenant = Tenant::get();
+    if (tenant.state != Tenant::State::Limited) {
+      return tenant.state == Tenant::State::Broken ? CUDA_ERROR_NOT_PERMITTED : proceed();
+    }
+    CUstream stream = Hook::kIsPerThread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    return Hook::handle(Call{tenant, proceed, stream}, args...);
+  }
+};
+
+}  // namespace tranche
+
+// clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TRANCHE_HOOK(name, handler)                                                         \
+  namespace {                                                                               \
+  struct Hook_##name {                                                                      \
+    static constexpr auto kOriginal = &CudaTable::name;                                     \
+    static constexpr bool kIsPerThread = usesPerThreadStream(#name);                        \
+    static CUresult handle(const Call& call, auto... args) { return handler(call, args...); } \
+  };                                                                                        \
+  }                                                                                         \
+  TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))
+
+#define TRANCHE_HOOK_PTSZ(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptsz, handler)
+#define TRANCHE_HOOK_PTDS(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptds, handler)
+// NOLINTEND(bugprone-macro-parentheses)
+// clang-format on

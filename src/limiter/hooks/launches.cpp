@@ -1,0 +1,100 @@
+// Kernels and graphs, and what else a stream may be doing between them.
+
+#include <tuple>
+
+#include "limiter/hooks/hook.h"
+#include "limiter/submit.h"
+
+namespace tranche {
+namespace {
+
+uint64_t threadsIn(const auto& shape) {
+  return uint64_t{shape.gridDimX} * shape.gridDimY * shape.gridDimZ * shape.blockDimX *
+         shape.blockDimY * shape.blockDimZ;
+}
+
+CUresult launch(const Call& call, CUfunction function, unsigned gridX, unsigned gridY,
+                unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
+                unsigned /*sharedBytes*/, CUstream stream, auto... /*parameters*/) {
+  const uint64_t threads = uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ;
+  return launchKernel(call.tenant, function, threads, call.stream(stream), call.proceed);
+}
+
+CUresult launchConfigured(const Call& call, const CUlaunchConfig* config, CUfunction function,
+                          auto... /*parameters*/) {
+  return config == nullptr ? call.proceed()
+                           : launchKernel(call.tenant, function, threadsIn(*config),
+                                          call.stream(config->hStream), call.proceed);
+}
+
+/// The one call passes each card's gate in turn.
+CUresult launchOnCards(const Call& call, const CUDA_LAUNCH_PARAMS* launches, unsigned count,
+                       unsigned flags) {
+  if (launches == nullptr || count == 0 || count > kMaxCards) {
+    return call.proceed();
+  }
+  return launchKernel(call.tenant, launches->function, threadsIn(*launches),
+                      call.stream(launches->hStream),
+                      [&] { return launchOnCards(call, launches + 1, count - 1, flags); });
+}
+
+CUresult launchGrid(const Call& call, CUfunction function, int width = 1, int height = 1,
+                    CUstream stream = nullptr) {
+  const uint64_t blocks = static_cast<uint64_t>(width) * height;
+  return launchKernel(call.tenant, function, blocks, call.stream(stream), call.proceed);
+}
+
+template <GraphUse Use>
+CUresult graph(const Call& call, CUgraphExec exec, CUstream stream) {
+  return useGraph(call.tenant, exec, Use, call.stream(stream), call.proceed);
+}
+
+CUresult beginCapture(const Call& call, auto... /*arguments*/) {
+  return call.tenant.streams.beginCapture(call.proceed);
+}
+
+CUresult endCapture(const Call& call, CUstream stream, CUgraph* /*graph*/) {
+  return call.tenant.streams.endCapture(call.stream(stream), call.proceed);
+}
+
+CUresult interrupt(const Call& call, auto... arguments) {
+  call.tenant.streams.interrupt(call.stream(std::get<CUstream>(std::tuple(arguments...))));
+  return call.proceed();
+}
+
+}  // namespace
+
+TRANCHE_HOOK_PTSZ(cuLaunchKernel, launch);
+TRANCHE_HOOK_PTSZ(cuLaunchCooperativeKernel, launch);
+TRANCHE_HOOK_PTSZ(cuLaunchKernelEx, launchConfigured);
+TRANCHE_HOOK(cuLaunchCooperativeKernelMultiDevice, launchOnCards);
+TRANCHE_HOOK(cuLaunch, launchGrid);
+TRANCHE_HOOK(cuLaunchGrid, launchGrid);
+TRANCHE_HOOK(cuLaunchGridAsync, launchGrid);
+TRANCHE_HOOK_PTSZ(cuGraphLaunch, graph<GraphUse::Launch>);
+TRANCHE_HOOK_PTSZ(cuGraphUpload, graph<GraphUse::Upload>);
+
+TRANCHE_HOOK_PTSZ(cuStreamBeginCapture, beginCapture);
+TRANCHE_HOOK_PTSZ(cuStreamBeginCapture_v2, beginCapture);
+TRANCHE_HOOK_PTSZ(cuStreamBeginCaptureToGraph, beginCapture);
+TRANCHE_HOOK_PTSZ(cuStreamEndCapture, endCapture);
+
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitEvent, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue32, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue32_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue64, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue64_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuWaitExternalSemaphoresAsync, interrupt);
+TRANCHE_HOOK_PTSZ(cuLaunchHostFunc, interrupt);
+TRANCHE_HOOK_PTSZ(cuLaunchHostFunc_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamAddCallback, interrupt);
+
+}  // namespace tranche

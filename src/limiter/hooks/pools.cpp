@@ -1,0 +1,105 @@
+// Stream-ordered allocation, and the synchronising calls at which its memory is returned.
+
+#include "limiter/hooks/hook.h"
+#include "limiter/memory/pooled.h"
+
+namespace tranche {
+namespace {
+
+CUresult allocateOn(Card* card, const Call& call, const PooledRequest& request) {
+  // A captured allocation becomes a graph's, and is charged when that is launched.
+  return card == nullptr || call.tenant.streams.isCaptured(request.stream)
+             ? call.proceed()
+             : allocateFromPool(card->memory(), request, call.proceed);
+}
+
+CUresult allocate(const Call& call, CUdeviceptr* address, size_t bytes, CUstream stream) {
+  Context* context = call.tenant.contexts.of(call.stream(stream));
+  CUmemoryPool pool = nullptr;
+  const bool hasPool = context != nullptr &&
+                       cuda().cuDeviceGetMemPool(&pool, context->memory().device()) == CUDA_SUCCESS;
+  return allocateOn(hasPool ? context->card : nullptr, call,
+                    {pool, bytes, call.stream(stream), address});
+}
+
+CUresult allocateFrom(const Call& call, CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
+                      CUstream stream) {
+  return allocateOn(cardOfPool(call.tenant.cards, pool), call,
+                    {pool, bytes, call.stream(stream), address});
+}
+
+CUresult free(const Call& call, CUdeviceptr address, CUstream stream) {
+  return call.tenant.streams.isCaptured(call.stream(stream))
+             ? call.proceed()
+             : call.tenant.allocations.free(address, Allocations::When::InStreamOrder,
+                                            call.proceed);
+}
+
+CUresult getPool(const Call& call, CUmemoryPool* pool, const CUmemLocation* location,
+                 CUmemAllocationType type) {
+  const CUresult status = call.proceed();
+  const bool isManaged = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+  if (status != CUDA_SUCCESS || (location->type != CU_MEM_LOCATION_TYPE_DEVICE && !isManaged)) {
+    return status;
+  }
+  // Managed memory may move to any card. It is charged to the one that the thread is using.
+  CUdevice device = location->id;
+  if (location->type != CU_MEM_LOCATION_TYPE_DEVICE &&
+      cuda().cuCtxGetDevice(&device) != CUDA_SUCCESS) {
+    device = 0;
+  }
+  Card* card = nullptr;
+  const CUresult permitted = call.tenant.cards.require(device, card);
+  if (permitted == CUDA_SUCCESS) {
+    card->memory().pools().add(*pool, isManaged);
+  }
+  return permitted;
+}
+
+CUresult createPool(const Call& call, CUmemoryPool* pool, const CUmemPoolProps* props) {
+  return props == nullptr ? call.proceed()
+                          : getPool(call, pool, &props->location, props->allocType);
+}
+
+CUresult destroyPool(const Call& call, CUmemoryPool pool) {
+  Card* card = cardOfPool(call.tenant.cards, pool);
+  if (card == nullptr) {
+    return call.proceed();
+  }
+  card->memory().pools().remove(pool);
+  const CUresult status = call.proceed();
+  card->memory().correct();
+  card->memory().expectRelease();
+  return status;
+}
+
+CUresult mayReturnMemory(const Call& call, auto... /*arguments*/) {
+  const CUresult status = call.proceed();
+  call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
+  return status;
+}
+
+CUresult trimGraphMemory(const Call& call, CUdevice device) {
+  if (Card* card = call.tenant.cards.find(device)) {
+    card->memory().pools().noteTrim();
+  }
+  return mayReturnMemory(call);
+}
+
+}  // namespace
+
+TRANCHE_HOOK_PTSZ(cuMemAllocAsync, allocate);
+TRANCHE_HOOK_PTSZ(cuMemAllocFromPoolAsync, allocateFrom);
+TRANCHE_HOOK_PTSZ(cuMemFreeAsync, free);
+TRANCHE_HOOK(cuMemPoolCreate, createPool);
+TRANCHE_HOOK(cuMemGetDefaultMemPool, getPool);
+TRANCHE_HOOK(cuMemGetMemPool, getPool);
+TRANCHE_HOOK(cuMemPoolDestroy, destroyPool);
+TRANCHE_HOOK(cuMemPoolTrimTo, mayReturnMemory);
+TRANCHE_HOOK(cuDeviceGraphMemTrim, trimGraphMemory);
+TRANCHE_HOOK_PTSZ(cuStreamSynchronize, mayReturnMemory);
+TRANCHE_HOOK(cuEventSynchronize, mayReturnMemory);
+TRANCHE_HOOK(cuCtxSynchronize, mayReturnMemory);
+TRANCHE_HOOK(cuCtxSynchronize_v2, mayReturnMemory);
+
+}  // namespace tranche

@@ -1,0 +1,59 @@
+#include "limiter/loader/hook_index.h"
+
+#include <array>
+
+#include "base/elf_object.h"
+#include "limiter/loader/driver.h"
+
+// Each is defined by a TRANCHE_HOOK, so a row of the tables with no hook fails to link.
+#define TRANCHE_DECLARE(name, ...) extern "C" void* const tranche_hook_##name;
+TRANCHE_CUDA_HOOKED(TRANCHE_DECLARE)
+TRANCHE_NVML_HOOKED(TRANCHE_DECLARE)
+
+namespace tranche {
+namespace {
+
+template <typename Table, auto Member>
+void* original() {
+  const auto* table = findLibrary<Table>();
+  return table == nullptr ? nullptr : (table->*Member).address();
+}
+
+#define TRANCHE_CUDA_ROW(name, ...) \
+  Hook{#name, &tranche_hook_##name, original<CudaTable, &CudaTable::name>},
+#define TRANCHE_NVML_ROW(name, ...) \
+  Hook{#name, &tranche_hook_##name, original<NvmlTable, &NvmlTable::name>},
+
+constexpr std::array kNvmlHooks{TRANCHE_NVML_HOOKED(TRANCHE_NVML_ROW)};
+constexpr auto kHooks = std::to_array<Hook>(
+    {TRANCHE_CUDA_HOOKED(TRANCHE_CUDA_ROW) TRANCHE_NVML_HOOKED(TRANCHE_NVML_ROW)});
+
+}  // namespace
+
+std::span<const Hook> allHooks() {
+  return kHooks;
+}
+
+const Hook* hookNamed(const char* name) {
+  const bool couldBeHooked = name != nullptr && ((name[0] == 'c' && name[1] == 'u') ||
+                                                 (name[0] == 'n' && name[1] == 'v'));
+  if (couldBeHooked) {
+    for (const Hook& hook : kHooks) {
+      if (sameName(hook.name, name)) {
+        return &hook;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void* swapForHook(void* address) {
+  for (const Hook& hook : allHooks().first(kHooks.size() - kNvmlHooks.size())) {
+    if (address != nullptr && hook.original() == address) {
+      return *hook.replacement;
+    }
+  }
+  return address;
+}
+
+}  // namespace tranche

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/mutex.h"
+#include "limiter/seat.h"
+
+namespace tranche {
+
+/// Device memory, by whether NVML's figure for the process includes it.
+struct Charge {
+  uint64_t listed = 0;
+  uint64_t unlisted = 0;
+
+  uint64_t total() const { return listed + unlisted; }
+};
+
+/// What this process holds on one card, as published in its ledgers. Knows no driver.
+///
+/// A reservation is published before the other rows are summed. So of two processes that race for
+/// the last of a cap at least one sees the other, and neither waits.
+class Account {
+ public:
+  /// Of the tenant that has the least room left.
+  struct Standing {
+    uint64_t cap;
+    uint64_t used;
+  };
+
+  /// Stands for a time in which the account did not change.
+  using Quiet = uint64_t;
+
+  explicit Account(Seats seats) : seats_(seats) {}
+
+  Standing standing() const;
+  /// Bytes that could be reserved now.
+  uint64_t room() const;
+  bool isOverCap(uint64_t headroom = 0) const;
+
+  /// Starts a change, if `bytes` fit with `headroom` to spare. Zero bytes always fit.
+  bool reserve(uint64_t bytes, uint64_t headroom);
+  /// Ends that change.
+  void settle(uint64_t reserved, const Charge& taken);
+
+  void add(const Charge& charge);
+  void remove(const Charge& charge);
+  /// For memory that the driver returns when it sees fit: it counts until a reading shows it gone.
+  void removeUnconfirmed(uint64_t listed);
+
+  /// Exported memory is charged to the tenant once, in no row. NVML lists it under its maker.
+  void markExported(uint64_t bytes);
+  void removeExported(uint64_t bytes);
+
+  /// Empty while a change is under way. Take this before reading the driver's figure.
+  std::optional<Quiet> quiet() const;
+  /// Sets the row to the driver's `figure`, unless the account has changed since `quiet`.
+  /// Up to `inherited` bytes of growth may be exported memory whose maker has let go of it.
+  bool correct(Quiet quiet, uint64_t figure, uint64_t inherited);
+  void forgetDrift();
+
+  void dropDeadRows() const;
+
+ private:
+  uint64_t row() const;
+  bool fits(uint64_t row, uint64_t headroom) const;
+  void publish();
+
+  Seats seats_;
+  mutable Mutex mutex_;
+  Charge held_;
+  uint64_t reserved_ = 0;
+  uint64_t exported_ = 0;
+  /// What the driver's figure had beyond what we know of, at the last reading.
+  int64_t drift_ = 0;
+  bool hasFigure_ = false;
+  unsigned changesUnderWay_ = 0;
+  Quiet version_ = 0;
+};
+
+/// A reservation that is settled at the end of its scope. False if it was refused.
+class [[nodiscard]] Claim {
+ public:
+  Claim() = default;
+  Claim(Account& account, uint64_t bytes, uint64_t headroom)
+      : account_(account.reserve(bytes, headroom) ? &account : nullptr), bytes_(bytes) {}
+  Claim(Claim&& other) noexcept
+      : account_(std::exchange(other.account_, nullptr)), bytes_(other.bytes_) {}
+  Claim& operator=(Claim&& other) noexcept {
+    std::swap(account_, other.account_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Claim() { settle({}); }
+
+  explicit operator bool() const { return account_ != nullptr; }
+
+  void settle(const Charge& taken) {
+    if (account_ != nullptr) {
+      std::exchange(account_, nullptr)->settle(bytes_, taken);
+    }
+  }
+
+ private:
+  Account* account_ = nullptr;
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace tranche

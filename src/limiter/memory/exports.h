@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "base/flat_map.h"
+#include "limiter/memory/account.h"
+
+namespace tranche {
+
+/// The exported memory on one card that this process holds. Each piece is charged to the tenant
+/// once, until the last of its processes lets go.
+class Exports {
+ public:
+  Exports(Seats seats, Account& account) : seats_(seats), account_(account) {}
+
+  /// Moves `bytes` of this process's own out of its row. If that fails they stay there.
+  bool add(uint64_t key, uint64_t bytes);
+  /// Joins the holders of the piece whose key `matches`, and returns the key.
+  std::optional<uint64_t> hold(FunctionRef<bool(uint64_t key)> matches);
+  /// Undoes one add or hold.
+  void letGo(uint64_t key);
+
+  /// Bytes that NVML may now list under this process, since their maker has let go.
+  uint64_t inherited();
+
+ private:
+  struct Piece {
+    std::array<std::optional<Ledger::Share>, kMaxSeats> shares;
+    uint64_t madeBytes = 0;
+    unsigned holds = 0;
+  };
+
+  void leaveLedgers(const Piece& piece) const;
+
+  Seats seats_;
+  Account& account_;
+  Mutex mutex_;
+  FlatMap<Piece> pieces_;
+};
+
+}  // namespace tranche

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "abi/tables.h"
+#include "base/vector.h"
+#include "limiter/memory/account.h"
+
+namespace tranche {
+
+/// NVML's figure for this process on one card.
+///
+/// The PIDs that NVML lists may belong to any namespace. So our row is the one that follows
+/// allocations of random sizes, whatever it is called.
+class OwnFigure {
+ public:
+  /// Needs a current context on the card. Calls the loader.
+  void find(const CardId& id, Account& account);
+
+  bool isFound() const { return state_ == State::Found; }
+
+  /// Empty where NVML gives no figure.
+  std::optional<uint64_t> read() const;
+
+ private:
+  enum class State { Unknown, Searching, Found };
+  using Rows = Vector<nvmlProcessInfo_t>;
+
+  bool search(Account& account);
+  bool follow(uint64_t bytes, Account& account, Rows& candidates) const;
+  bool list(Rows& rows) const;
+
+  std::atomic<State> state_{State::Unknown};
+  const NvmlTable* nvml_ = nullptr;
+  nvmlDevice_t device_ = nullptr;
+  unsigned pid_ = 0;
+};
+
+}  // namespace tranche

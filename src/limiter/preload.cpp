@@ -1,0 +1,17 @@
+// All that runs in a process which never calls CUDA, apart from the dlsym and dlopen stubs.
+
+#include "limiter/terms.h"
+
+namespace {
+
+[[gnu::constructor]] void onLoad() {
+  tranche::Terms::foundTenantIfNeeded();
+}
+
+}  // namespace
+
+// Without this, a program built with gcc's AddressSanitizer exits under any preloaded library.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "base/mutex.h"
+#include "limiter/call.h"
+#include "limiter/turns/lanes.h"
+#include "limiter/turns/meter.h"
+#include "limiter/turns/pace.h"
+#include "limiter/turns/sampler.h"
+#include "limiter/turns/streams.h"
+
+namespace tranche {
+
+/// The compute ceiling on one card.
+///
+/// Launches go in batches, each timed by events of our own and paid for when it has run. Only the
+/// launch that opens a batch can be made to wait; the others join with one atomic step. The lock is
+/// never held across a driver call that could block.
+class Gate {
+ public:
+  /// Where work goes. `stream` is never null.
+  struct Route {
+    EventClock& clock;
+    CUstream stream;
+    const Streams& streams;
+
+    uint64_t lane() const {
+      static constinit thread_local char thisThread;
+      const void* queue = stream == CU_STREAM_PER_THREAD ? static_cast<void*>(&thisThread) : stream;
+      return scramble(bitsOf(queue) ^ bitsOf(&clock) << 16U) | uint64_t{1} << 63U;
+    }
+  };
+
+  explicit Gate(Seats seats) : purse_(seats) {}
+
+  bool isLimiting() const { return purse_.ceiling() < kWholeCard; }
+
+  /// `work` is from workKey.
+  CUresult submit(const Route& route, uint64_t work, DriverCall call) {
+    const Cost cost = costs_.find(work);
+    return cost.isSmall && lanes_.tryJoin(route.lane(), cost.expected)
+               ? call()
+               : submitInNewBatch(route, work, call);
+  }
+
+  /// Ends the stream's open batch.
+  void close(const Route& route);
+
+  /// Pays for a context's work and stops using its events.
+  void abandon(EventClock& clock);
+
+  /// The meter thread: it charges for work while no launch comes by to do so.
+  void run();
+
+ private:
+  struct Plan {
+    Batch batch;
+    /// How many more launches may join.
+    int64_t room = 0;
+  };
+
+  CUresult submitInNewBatch(const Route& route, uint64_t work, DriverCall call);
+  void waitForTurn(uint64_t lane);
+  Plan plan(const Route& route, uint64_t work);
+  void finish(const Route& route, Batch batch, CUevent spare);
+  void seal(Batch batch);
+  void sealOpenedBefore(Nanos time);
+  void startMeterThread();
+  void stop();
+
+  const pid_t process_ = getpid();
+  Purse purse_;
+  CostTable costs_;
+  Lanes lanes_;
+
+  Mutex mutex_;
+  Meter meter_{purse_, costs_};
+  Sampler sampler_{freshRandom()};
+  Dice dice_{freshRandom()};
+  bool isStopped_ = false;
+
+  std::atomic<bool> hasMeterThread_{false};
+  /// One while the meter thread sleeps for want of work.
+  FutexWord isParked_{0};
+};
+
+}  // namespace tranche

@@ -1,0 +1,105 @@
+#include "limiter/turns/meter.h"
+
+namespace tranche {
+namespace {
+
+using Progress = EventClock::Progress;
+
+// Well inside the timeline's reach, so that long kernels on two streams are paid for once.
+constexpr Nanos kLongRun = 50ms;
+
+}  // namespace
+
+void Meter::add(const Batch& batch) {
+  if (batch.begin != nullptr && batch.serial == batch.clock->serial()) {
+    inFlight_.push(batch);
+  } else {
+    purse_.pay(batch.usage(batch.openedAt));
+  }
+}
+
+void Meter::pay(Batch& batch, Usage usage) const {
+  if (batch.paidUntil > usage.begin) {
+    usage.begin = batch.paidUntil;
+    usage.busy = std::min(usage.busy, usage.end - usage.begin);
+  }
+  if (usage.busy > 0ns) {
+    purse_.pay(usage);
+  }
+  batch.paidUntil = usage.end;
+}
+
+bool Meter::account(Batch& batch, const EventClock::Reading& reading, Nanos now) {
+  switch (reading.progress) {
+    case Progress::Queued:
+      return false;
+    case Progress::Running:
+      if (now - std::max({reading.began, batch.closedAt, batch.paidUntil}) > kLongRun &&
+          !batch.wasInterrupted) {
+        pay(batch, batch.usage(reading.began, now));
+      }
+      return false;
+    case Progress::Finished: {
+      const Usage usage = batch.end == nullptr ? batch.usage(reading.began)
+                                               : batch.usage(reading.began, reading.ended);
+      if (batch.sampled != 0 && batch.end != nullptr) {
+        costs_.learn(batch.sampled, usage.busy);
+      }
+      pay(batch, usage);
+      break;
+    }
+    case Progress::Lost:
+      pay(batch, batch.usage(std::max(batch.openedAt, now - batch.expected)));
+      break;
+  }
+  batch.clock->retire(batch, reading);
+  ++batchesPaid_;
+  return true;
+}
+
+void Meter::collect() {
+  // A stream finishes its batches in order, so there is no use in asking past an unfinished one.
+  std::array<uint64_t, 16> busyLanes{};
+  size_t busyCount = 0;
+  const Nanos now = monotonicNow();
+  inFlight_.eraseIf([&](Batch& batch) {
+    if (std::ranges::count(busyLanes, batch.lane) != 0) {
+      return false;
+    }
+    const bool isDone = account(batch, batch.clock->read(batch, now), now);
+    if (!isDone) {
+      busyLanes[busyCount++ % busyLanes.size()] = batch.lane;
+    }
+    return isDone;
+  });
+}
+
+void Meter::writeOff(const EventClock* clock) {
+  const Nanos now = monotonicNow();
+  inFlight_.eraseIf([&](Batch& batch) {
+    if (clock != nullptr && batch.clock != clock) {
+      return false;
+    }
+    const EventClock::Reading reading = batch.clock->read(batch, now);
+    if (!account(batch, reading, now)) {
+      // It is yet to run, or to run on; the future is free on the timeline.
+      const Nanos began = reading.progress == Progress::Running ? reading.began : now;
+      const Nanos ends = std::max(began + batch.expected, now);
+      pay(batch, {began, ends, ends - began});
+    }
+    return true;
+  });
+}
+
+Meter::Load Meter::load(uint64_t lane) const {
+  Load load;
+  for (const Batch& batch : inFlight_) {
+    ++load.batches;
+    load.launches += batch.launches;
+    load.expected += batch.expected;
+    load.onLane += batch.lane == lane ? batch.expected : 0ns;
+  }
+  return load;
+}
+
+}  // namespace tranche

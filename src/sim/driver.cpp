@@ -1,0 +1,141 @@
+#include "sim/driver.h"
+
+#include "base/environment.h"
+#include "base/thread.h"
+
+namespace tranche::sim {
+namespace {
+
+constinit Driver* instance = nullptr;
+constinit bool isForkedChild = false;
+
+std::optional<unsigned> cardNamed(std::string_view name, unsigned cardCount) {
+  for (unsigned card = 0; card < cardCount; ++card) {
+    if (parseNumber(name) == card ||
+        (name.size() > 4 && idOfCard(card).text().view().starts_with(name))) {
+      return card;
+    }
+  }
+  return std::nullopt;
+}
+
+/// As in CUDA, the list ends at the first name that is wrong.
+void findDevices(Driver& driver) {
+  constexpr std::string_view kVisible = "CUDA_VISIBLE_DEVICES";
+  const bool isListed = findVariable(kVisible).has_value();
+  std::string_view names = variable(kVisible);
+  for (unsigned next = 0; next < driver.settings.cardCount; ++next) {
+    const std::optional<unsigned> card =
+        isListed ? cardNamed(trimmed(nextField(names, ',')), driver.settings.cardCount) : next;
+    if (!card) {
+      return;
+    }
+    Device& device = driver.devices[driver.deviceCount];
+    device.card = device.primary.card = device.graphMemory.card = *card;
+    device.primary.device = driver.deviceCount++;
+    device.defaultPool = device.currentPool = driver.pools.make();
+    device.defaultPool->card = *card;
+    device.engine.attach(driver.machine, driver.pending, *card);
+  }
+}
+
+CUresult start() {
+  auto& driver = makeImmortal<Driver>();
+  const Result<Settings> settings = Settings::read();
+  const Result<> opened =
+      settings ? driver.machine.open(settings->machine, Machine::Role::User) : settings.error();
+  if (!opened) {
+    complain(opened.error().message());
+    return CUDA_ERROR_UNKNOWN;
+  }
+  driver.settings = *settings;
+  findDevices(driver);
+  if (driver.deviceCount == 0) {
+    return CUDA_ERROR_NO_DEVICE;
+  }
+  pthread_atfork(nullptr, nullptr, [] {
+    isForkedChild = true;
+    new (&Driver::mutex) Mutex();
+  });
+  instance = &driver;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+ThreadState& thisThread() {
+  static constinit thread_local ThreadState state{};
+  return state;
+}
+
+Driver* Driver::get(bool shouldStart, CUresult& status) {
+  status = isForkedChild         ? CUDA_ERROR_NOT_INITIALIZED
+           : instance != nullptr ? CUDA_SUCCESS
+           : shouldStart         ? start()
+                                 : CUDA_ERROR_NOT_INITIALIZED;
+  return status == CUDA_SUCCESS ? instance : nullptr;
+}
+
+bool Driver::isLive(CUcontext context) const {
+  auto isPrimary = [&](const Device& device) { return &device.primary == context; };
+  return (std::ranges::any_of(devices, isPrimary) || contexts.has(context)) && context->isActive;
+}
+
+CUresult Driver::takeFor(CUcontext context, uint64_t bytes) {
+  const CUresult status = take(context->card, {.listed = bytes});
+  context->held.listed += status == CUDA_SUCCESS ? bytes : 0;
+  return status;
+}
+
+uint64_t Driver::enqueue(CUstream stream, Op op) {
+  op.ticket = ++lastTicket;
+  op.submittedAt = monotonicNow();
+  devices[stream->context->device].engine.enqueue(stream, op);
+  if (!std::exchange(hasThread_, true)) {
+    startQuietThread(pthread_create, *this);
+  }
+  if (isParked_ != 0) {
+    isParked_ = 0;
+    futexWake(isParked_);
+  }
+  return op.ticket;
+}
+
+void Driver::advance() {
+  const Nanos now = monotonicNow();
+  for (int device = 0; device < deviceCount; ++device) {
+    devices[device].engine.advance(now);
+  }
+}
+
+void Driver::waitUntil(FunctionRef<bool()> isDone) {
+  // A sleep overshoots by about this much, so the last stretch is spun, as the real driver spins.
+  constexpr Nanos kOvershoot = 80us;
+  for (advance(); !isDone(); advance()) {
+    Nanos wait = 1ms;
+    for (int device = 0; device < deviceCount; ++device) {
+      wait = std::min(wait, devices[device].engine.nextChange() - monotonicNow());
+    }
+    mutex.unlock();
+    wait > kOvershoot ? sleepFor(wait - kOvershoot) : static_cast<void>(sched_yield());
+    mutex.lock();
+  }
+}
+
+void Driver::run() {
+  constexpr int kTicksBeforeParking = 200;
+  for (int idleTicks = 0;;) {
+    sleepFor(Engine::kSlice / 4);
+    {
+      const Lock lock(mutex);
+      advance();
+      idleTicks = pending.size() == 0 ? idleTicks + 1 : 0;
+      isParked_ = idleTicks >= kTicksBeforeParking ? 1 : 0;
+    }
+    while (isParked_ != 0) {
+      futexWait(isParked_, 1, 1h);
+    }
+  }
+}
+
+}  // namespace tranche::sim

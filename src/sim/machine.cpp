@@ -1,0 +1,176 @@
+#include "sim/machine.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace tranche::sim {
+namespace {
+
+void raiseTo(std::atomic<uint64_t>& word, uint64_t value) {
+  for (uint64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
+  }
+}
+
+}  // namespace
+
+Machine::~Machine() {
+  if (layout_ != nullptr) {
+    munmap(layout_, sizeof(Layout));
+  }
+}
+
+Result<> Machine::open(const Path& path, Role role) {
+  path_ = path;
+  const File file = File::openOrCreate(path.cString(), 0666);
+  const uint64_t size = file.facts().value_or(FileFacts{}).size;
+  if (size != 0 && size != sizeof(Layout)) {
+    return Error(Quoted{path}, " is not a machine of this version; delete it");
+  }
+  if (!file || ftruncate(file.get(), sizeof(Layout)) != 0 ||
+      (layout_ = static_cast<Layout*>(file.mapWithoutHeirs(sizeof(Layout)))) == nullptr) {
+    return Error::fromErrno("cannot open ", Quoted{path});
+  }
+  for (size_t index = 0; role == Role::User && row_ == kRows; ++index) {
+    if (index == kRows) {
+      return Error("more than ", kRows, " processes are using the cards");
+    }
+    if (file.tryLock(static_cast<off_t>(index))) {
+      clear(index);
+      row_ = index;
+      row().pid = getpid();
+      raiseTo(layout_->rowsUsed, index + 1);
+    }
+  }
+  return Done{};
+}
+
+void Machine::clear(size_t row) {
+  for (Holding& holding : layout_->rows[row].cards) {
+    holding.listed = holding.unlisted = 0;
+    holding.contexts = 0;
+  }
+  for (size_t piece = 0; piece < layout_->piecesUsed; ++piece) {
+    letGo(piece, row);
+  }
+  layout_->rows[row].pid = 0;
+}
+
+void Machine::clearDeadRows() {
+  File file;
+  for (size_t index = 0; index < layout_->rowsUsed; ++index) {
+    if (index == row_ || layout_->rows[index].pid == 0) {
+      continue;
+    }
+    file = file ? std::move(file) : File::open(path_.cString(), O_RDWR);
+    if (file.tryLock(static_cast<off_t>(index))) {
+      clear(index);
+      file.unlock(static_cast<off_t>(index));
+    }
+  }
+}
+
+uint64_t Machine::sharedBytesOf(size_t row, unsigned card) const {
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < layout_->piecesUsed; ++index) {
+    const Piece& piece = layout_->pieces[index];
+    const auto* first = std::ranges::find_if(piece.holders, [](auto& held) { return held != 0; });
+    const bool isTheirs = first != piece.holders.end() && *first == row + 1 && piece.card == card;
+    bytes += isTheirs ? piece.bytes.load() : 0;
+  }
+  return bytes;
+}
+
+uint64_t Machine::used(unsigned card) {
+  clearDeadRows();
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < layout_->rowsUsed; ++index) {
+    const Holding& holding = layout_->rows[index].cards[card];
+    bytes += holding.listed + holding.unlisted + sharedBytesOf(index, card);
+  }
+  return bytes;
+}
+
+bool Machine::take(unsigned card, Bytes bytes, uint64_t capacity) {
+  if (bytes.listed > capacity || bytes.unlisted > capacity) {
+    return false;
+  }
+  row().cards[card].listed += bytes.listed;
+  row().cards[card].unlisted += bytes.unlisted;
+  const uint64_t total = used(card);
+  if (total > capacity) {
+    give(card, bytes);
+    return false;
+  }
+  raiseTo(layout_->cards[card].peak, total);
+  return true;
+}
+
+void Machine::give(unsigned card, Bytes bytes) {
+  row().cards[card].listed -= bytes.listed;
+  row().cards[card].unlisted -= bytes.unlisted;
+}
+
+void Machine::forEachProcess(unsigned card, FunctionRef<void(const Process&)> visit) {
+  clearDeadRows();
+  for (size_t index = 0; index < layout_->rowsUsed; ++index) {
+    const Row& other = layout_->rows[index];
+    if (other.cards[card].contexts > 0) {
+      visit({static_cast<unsigned>(other.pid), other.cards[card].listed + sharedBytesOf(index, card)});
+    }
+  }
+}
+
+std::optional<uint32_t> Machine::share(unsigned card, uint64_t bytes) {
+  for (uint32_t index = 0; index < kPieces; ++index) {
+    Piece& piece = layout_->pieces[index];
+    if (uint64_t none = 0; piece.bytes.compare_exchange_strong(none, bytes)) {
+      piece.card = card;
+      raiseTo(layout_->piecesUsed, index + 1);
+      give(card, {.listed = bytes});
+      hold(index);
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Machine::hold(uint32_t piece) {
+  return piece < kPieces && layout_->pieces[piece].bytes != 0 &&
+         std::ranges::any_of(layout_->pieces[piece].holders, [this](auto& holder) {
+           uint16_t none = 0;
+           return holder.compare_exchange_strong(none, static_cast<uint16_t>(row_ + 1));
+         });
+}
+
+void Machine::letGo(size_t piece, size_t row) {
+  auto& holders = layout_->pieces[piece].holders;
+  bool wasHeld = false;
+  for (auto& holder : holders) {
+    auto expected = static_cast<uint16_t>(row + 1);
+    // A live process lets go of one hold at a time, and a dead one of all.
+    wasHeld = (wasHeld && row == row_) || holder.compare_exchange_strong(expected, 0) || wasHeld;
+  }
+  if (wasHeld && std::ranges::all_of(holders, [](auto& holder) { return holder == 0; })) {
+    layout_->pieces[piece].bytes = 0;
+  }
+}
+
+Nanos Machine::book(unsigned card, Nanos earliest, Nanos length) {
+  auto& bookedUntil = layout_->cards[card].bookedUntil;
+  for (Nanos seen = bookedUntil;;) {
+    // No queue is this long: the file has outlived a reboot.
+    const Nanos start = seen > monotonicNow() + 10s ? earliest : std::max(seen, earliest);
+    if (bookedUntil.compare_exchange_weak(seen, start + length)) {
+      return start;
+    }
+  }
+}
+
+void Machine::cutShort(unsigned card, Nanos bookedEnd, Nanos end) {
+  layout_->cards[card].bookedUntil.compare_exchange_strong(bookedEnd, end);
+}
+
+}  // namespace tranche::sim

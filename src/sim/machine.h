@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "state/card_id.h"
+
+namespace tranche::sim {
+
+/// Memory, by whether NVML lists it under the process.
+struct Bytes {
+  uint64_t listed = 0;
+  uint64_t unlisted = 0;
+};
+
+/// The simulated cards, as a file that all of their users map. A process's row is cleared when
+/// its lock is found free, as the real driver cleans up after a process.
+class Machine {
+ public:
+  struct Process {
+    unsigned pid;
+    uint64_t bytes;
+  };
+
+  /// Only a user of the cards takes a row; NVML just looks.
+  enum class Role { User, Observer };
+
+  Machine() = default;
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
+
+  Result<> open(const Path& path, Role role);
+
+  /// False if that would bring the card past `capacity`.
+  bool take(unsigned card, Bytes bytes, uint64_t capacity);
+  void give(unsigned card, Bytes bytes);
+  void countContext(unsigned card, int change) { row().cards[card].contexts += change; }
+
+  uint64_t used(unsigned card);
+  /// The most that has been in use at any instant.
+  uint64_t peak(unsigned card) const { return layout_->cards[card].peak; }
+  void forEachProcess(unsigned card, FunctionRef<void(const Process&)> visit);
+
+  /// Exported memory lives while any process holds it, and is listed under the first of them.
+  std::optional<uint32_t> share(unsigned card, uint64_t bytes);
+  bool hold(uint32_t piece);
+  void letGo(uint32_t piece) { letGo(piece, row_); }
+
+  /// Takes the card's next free stretch that starts at `earliest` or later. Returns its start.
+  Nanos book(unsigned card, Nanos earliest, Nanos length);
+  /// Gives back the end of a booking, unless another follows it.
+  void cutShort(unsigned card, Nanos bookedEnd, Nanos end);
+
+ private:
+  static constexpr size_t kRows = 1024;
+  static constexpr size_t kPieces = 256;
+  using Word = std::atomic<uint64_t>;
+
+  struct Holding {
+    Word listed;
+    Word unlisted;
+    std::atomic<int64_t> contexts;
+  };
+  struct Row {
+    /// Zero when the row is free.
+    Word pid;
+    std::array<Holding, kMaxCards> cards;
+  };
+  struct Piece {
+    Word bytes;
+    Word card;
+    /// Row numbers plus one.
+    std::array<std::atomic<uint16_t>, 16> holders;
+  };
+  struct CardState {
+    Word peak;
+    std::atomic<Nanos> bookedUntil;
+  };
+  struct Layout {
+    Word rowsUsed;
+    Word piecesUsed;
+    std::array<CardState, kMaxCards> cards;
+    std::array<Row, kRows> rows;
+    std::array<Piece, kPieces> pieces;
+  };
+
+  Row& row() const { return layout_->rows[row_]; }
+  void clear(size_t row);
+  void clearDeadRows();
+  void letGo(size_t piece, size_t row);
+  uint64_t sharedBytesOf(size_t row, unsigned card) const;
+
+  Path path_;
+  Layout* layout_ = nullptr;
+  size_t row_ = kRows;
+};
+
+}  // namespace tranche::sim

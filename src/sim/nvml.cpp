@@ -1,0 +1,211 @@
+// The simulated libnvidia-ml.so.1.
+
+#include <pthread.h>
+
+#include "abi/export.h"
+#include "abi/nvml_calls.h"
+#include "base/mutex.h"
+#include "base/pages.h"
+#include "sim/machine.h"
+#include "sim/settings.h"
+#include "state/units.h"
+
+struct nvmlDevice_st {  // NOLINT(readability-identifier-naming)
+  unsigned index;
+};
+
+namespace tranche::sim {
+namespace {
+
+struct Nvml {
+  Settings settings;
+  Machine machine;
+  std::array<nvmlDevice_st, kMaxCards> devices{};
+};
+
+constinit Mutex mutex;
+constinit Nvml* instance = nullptr;
+constinit int starts = 0;
+
+nvmlReturn_t attach() {
+  static constinit bool watchesForks = false;
+  if (!std::exchange(watchesForks, true)) {
+    // The child has no mapping of the machine, so it makes its own.
+    pthread_atfork(nullptr, nullptr, [] {
+      instance = nullptr;
+      new (&mutex) Mutex();
+    });
+  }
+  const Result<Settings> settings = Settings::read();
+  auto& nvml = makeImmortal<Nvml>();
+  const Result<> opened =
+      settings ? nvml.machine.open(settings->machine, Machine::Role::Observer) : settings.error();
+  if (!opened) {
+    complain(opened.error().message());
+    return NVML_ERROR_DRIVER_NOT_LOADED;
+  }
+  nvml.settings = *settings;
+  for (unsigned index = 0; index < kMaxCards; ++index) {
+    nvml.devices[index].index = index;
+  }
+  instance = &nvml;
+  return NVML_SUCCESS;
+}
+
+template <typename Handler, typename Signature>
+struct Entry;
+
+template <typename Handler, typename... Args>
+struct Entry<Handler, nvmlReturn_t(Args...)> {
+  static nvmlReturn_t enter(Args... args) {
+    const Lock lock(mutex);
+    if (starts == 0 && !Handler::kName.starts_with("nvmlInit")) {
+      return NVML_ERROR_UNINITIALIZED;
+    }
+    if (const nvmlReturn_t status = instance == nullptr ? attach() : NVML_SUCCESS) {
+      return status;
+    }
+    if (const unsigned error = instance->settings.injectedError(Handler::kName)) {
+      return static_cast<nvmlReturn_t>(error);
+    }
+    return (isMissing(args) || ...) ? NVML_ERROR_INVALID_ARGUMENT
+                                    : Handler::handle(*instance, args...);
+  }
+
+ private:
+  /// Only the rows of a process list may be null.
+  template <typename Arg>
+  static bool isMissing(Arg argument) {
+    if constexpr (std::is_pointer_v<Arg> && !std::is_same_v<Arg, nvmlProcessInfo_t*>) {
+      return argument == nullptr;
+    }
+    return false;
+  }
+};
+
+nvmlReturn_t copyOut(std::string_view text, char* buffer, unsigned size) {
+  if (text.size() >= size) {
+    return NVML_ERROR_INSUFFICIENT_SIZE;
+  }
+  *std::ranges::copy(text, buffer).out = '\0';
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t init(Nvml& /*nvml*/, auto... /*flags*/) {
+  ++starts;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t shutdown(Nvml& /*nvml*/) {
+  --starts;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getVersion(Nvml& nvml, char* buffer, unsigned size) {
+  return copyOut(nvml.settings.release.version, buffer, size);
+}
+
+nvmlReturn_t getCount(Nvml& nvml, unsigned* count) {
+  *count = nvml.settings.cardCount;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t byIndex(Nvml& nvml, unsigned index, nvmlDevice_t* device) {
+  if (index >= nvml.settings.cardCount) {
+    return NVML_ERROR_INVALID_ARGUMENT;
+  }
+  *device = &nvml.devices[index];
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t byUuid(Nvml& nvml, const char* uuid, nvmlDevice_t* device) {
+  for (unsigned index = 0; index < nvml.settings.cardCount; ++index) {
+    if (idOfCard(index) == CardId::parse(uuid)) {
+      return byIndex(nvml, index, device);
+    }
+  }
+  return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t getIndex(Nvml& /*nvml*/, nvmlDevice_t device, unsigned* index) {
+  *index = device->index;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getUuid(Nvml& /*nvml*/, nvmlDevice_t device, char* buffer, unsigned size) {
+  return copyOut(idOfCard(device->index).text(), buffer, size);
+}
+
+nvmlReturn_t getName(Nvml& nvml, nvmlDevice_t /*device*/, char* buffer, unsigned size) {
+  return copyOut(nvml.settings.model.name, buffer, size);
+}
+
+nvmlReturn_t getMemoryV2(Nvml& nvml, nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  if (memory->version != nvmlMemory_v2) {
+    return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  }
+  memory->total = nvml.settings.model.totalMiB * kMiB;
+  memory->reserved = nvml.settings.model.reservedMiB * kMiB;
+  memory->used = nvml.machine.used(device->index);
+  memory->free = minusOrZero(memory->total - memory->reserved, memory->used);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getMemory(Nvml& nvml, nvmlDevice_t device, nvmlMemory_t* memory) {
+  nvmlMemory_v2_t full{};
+  full.version = nvmlMemory_v2;
+  getMemoryV2(nvml, device, &full);
+  *memory = {.total = full.total, .free = full.free, .used = full.used + full.reserved};
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t listProcesses(Nvml& nvml, nvmlDevice_t device, unsigned* count,
+                           nvmlProcessInfo_t* rows) {
+  const Pids pids = nvml.settings.pids;
+  if (pids == Pids::Refused) {
+    return NVML_ERROR_NOT_SUPPORTED;
+  }
+  const unsigned room = rows == nullptr ? 0 : *count;
+  *count = 0;
+  nvml.machine.forEachProcess(device->index, [&](const Machine::Process& process) {
+    // One off, a foreign PID often names a sibling: the worst case for whoever trusts it.
+    const unsigned pid = pids == Pids::Zero ? 0 : process.pid + (pids == Pids::Foreign ? 1 : 0);
+    const uint64_t bytes = pids == Pids::NoFigures ? uint64_t{0} + NVML_VALUE_NOT_AVAILABLE : process.bytes;
+    if (pids != Pids::Empty && (*count)++ < room) {
+      rows[*count - 1] = {pid, bytes, ~0U, ~0U};
+    }
+  });
+  return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+}  // namespace
+
+// clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SIM_NVML(name, handler)                                                        \
+  namespace {                                                                          \
+  struct Handler_##name {                                                              \
+    static constexpr std::string_view kName = #name;                                   \
+    static nvmlReturn_t handle(Nvml& nvml, auto... args) { return handler(nvml, args...); } \
+  };                                                                                   \
+  }                                                                                    \
+  TRANCHE_EXPORT(name, (&Entry<Handler_##name, decltype(::name)>::enter))
+// NOLINTEND(bugprone-macro-parentheses)
+// clang-format on
+
+SIM_NVML(nvmlInit_v2, init);
+SIM_NVML(nvmlInitWithFlags, init);
+SIM_NVML(nvmlShutdown, shutdown);
+SIM_NVML(nvmlSystemGetDriverVersion, getVersion);
+SIM_NVML(nvmlDeviceGetCount_v2, getCount);
+SIM_NVML(nvmlDeviceGetHandleByIndex_v2, byIndex);
+SIM_NVML(nvmlDeviceGetHandleByUUID, byUuid);
+SIM_NVML(nvmlDeviceGetIndex, getIndex);
+SIM_NVML(nvmlDeviceGetUUID, getUuid);
+SIM_NVML(nvmlDeviceGetName, getName);
+SIM_NVML(nvmlDeviceGetMemoryInfo, getMemory);
+SIM_NVML(nvmlDeviceGetMemoryInfo_v2, getMemoryV2);
+SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v2, listProcesses);
+SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v3, listProcesses);
+
+}  // namespace tranche::sim

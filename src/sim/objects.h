@@ -1,0 +1,171 @@
+// What the simulated driver's handles point to.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "abi/cuda_types.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "sim/machine.h"
+
+namespace tranche::sim {
+
+/// One thing for a stream to do.
+struct Op {
+  enum class Kind { Kernel, Fill, Copy, HostCopy, Record, WaitForOp, WaitForValue, Alloc, Free };
+
+  Kind kind{};
+  /// Nanoseconds that are left, with the card to itself.
+  double left = 0;
+  /// How much of the card it fills. Zero for what does not need the card.
+  double occupancy = 0;
+
+  CUfunction function = nullptr;
+  CUevent event = nullptr;
+  CUdeviceptr to = 0;
+  CUdeviceptr from = 0;
+  uint64_t bytes = 0;
+  /// A fill's pattern, the value or the ticket waited for.
+  uint64_t value = 0;
+
+  uint64_t ticket = 0;
+  Nanos submittedAt{};
+};
+
+/// Addresses that hold data. They are the host's own, and cost nothing until they are written.
+struct Region {
+  enum class Kind { Plain, Managed, Pooled, Graph, Mapped, Host };
+
+  Kind kind{};
+  CUdeviceptr start = 0;
+  uint64_t bytes = 0;
+  unsigned card = 0;
+  CUcontext context = nullptr;
+  /// The block, pool or handle behind it.
+  void* backing = nullptr;
+  bool isWritten = false;
+  /// For managed and graph memory: whether it is on the card now.
+  bool isResident = false;
+};
+
+/// Small allocations are cut from one of these.
+struct Block {
+  CUdeviceptr start;
+  uint64_t filled;
+  unsigned users;
+};
+
+/// What a virtual-memory handle names.
+struct Physical {
+  unsigned card;
+  uint64_t bytes;
+  unsigned users;
+  std::optional<uint32_t> piece;
+};
+
+/// What was read from a PTX text. Other images are taken as they come.
+struct Image {
+  struct Kernel {
+    Text<63> name;
+    uint64_t localBytes;
+    bool callsMalloc;
+  };
+
+  Vector<Kernel> kernels;
+  uint64_t globalBytes = 0;
+  bool isPtx = false;
+};
+
+}  // namespace tranche::sim
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+struct CUctx_st {
+  CUdevice device;
+  unsigned card;
+  bool isActive;
+  int retains;
+  /// What goes back to the card with the context, apart from its allocations.
+  tranche::sim::Bytes held;
+  size_t stackBytes;
+  size_t heapBytes;
+  bool hasHeap;
+  int streams;
+  int mostStreams;
+  CUstream legacyStream;
+  tranche::sim::Block* openBlock;
+};
+
+struct CUstream_st {
+  CUcontext context;
+  bool isBlocking;
+  /// For a per-thread default stream.
+  const void* thread;
+  bool isDestroyed;
+  tranche::Vector<tranche::sim::Op> ops;
+  size_t head;
+  uint64_t lastTicket;
+  CUgraph capture;
+
+  size_t depth() const { return ops.size() - head; }
+};
+
+struct CUevent_st {
+  CUcontext context;
+  bool isTimed;
+  uint64_t ticket;
+  tranche::Nanos firedAt;
+  CUgraph capturedIn;
+};
+
+struct CUgraph_st {
+  tranche::Vector<tranche::sim::Op> ops;
+  // While it is being captured.
+  CUstream origin;
+  const void* thread;
+  CUstreamCaptureMode mode;
+  bool isInvalidated;
+};
+
+struct CUgraphExec_st {
+  tranche::Vector<tranche::sim::Op> ops;
+};
+
+struct CUmod_st {
+  CUcontext context;
+  CUlibrary library;
+  tranche::sim::Image image;
+  uint64_t bytes;
+};
+
+struct CUlib_st {
+  tranche::sim::Image image;
+};
+
+struct CUfunc_st {
+  CUmodule module;
+  tranche::sim::Image::Kernel kernel;
+};
+
+struct CUkern_st {
+  CUlibrary library;
+  tranche::sim::Image::Kernel kernel;
+};
+
+struct CUarray_st {
+  CUcontext context;
+  uint64_t bytes;
+};
+
+struct CUmemPoolHandle_st {
+  unsigned card;
+  uint64_t reserved;
+  uint64_t used;
+  uint64_t releaseThreshold;
+  bool isDestroyed;
+};
+
+// NOLINTEND(readability-identifier-naming)

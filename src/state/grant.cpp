@@ -1,0 +1,113 @@
+#include "state/grant.h"
+
+#include "base/file.h"
+#include "state/units.h"
+
+namespace tranche {
+namespace {
+
+constexpr std::string_view kHeading = "tranche-grant ";
+constexpr uint64_t kVersion = 1;
+
+Result<CardGrant> parseCard(std::string_view line) {
+  const std::string_view name = nextField(line, ' ');
+  const std::optional<CardId> id = CardId::parse(name);
+  if (!id) {
+    return Error(Quoted{name}, " is not a card's UUID");
+  }
+  // Both must be spelled out, so that damage to a key cannot lift a limit.
+  std::optional<uint64_t> memory;
+  std::optional<uint64_t> ceiling;
+  while (!line.empty()) {
+    std::string_view field = nextField(line, ' ');
+    if (consume(field, "memory=")) {
+      memory = field == "all" ? kNoCap : parseNumber(field);
+    } else if (consume(field, "ceiling=")) {
+      ceiling = parseNumber(field);
+    }
+  }
+  if (!memory || !ceiling || *ceiling < 1 || *ceiling > kWholeCard) {
+    return Error("the memory or the ceiling of ", name, " is missing or wrong");
+  }
+  return CardGrant{*id, {*memory, static_cast<unsigned>(*ceiling)}};
+}
+
+Result<> parseLine(std::string_view line, Grant& grant) {
+  if (consume(line, "name ")) {
+    grant.name = decltype(grant.name)::of(line);
+  } else if (consume(line, "ledger ")) {
+    grant.ledger = Path::of(line);
+  } else if (consume(line, "launcher ")) {
+    grant.launcher = decltype(grant.launcher)::of(line);
+  } else if (consume(line, "card ")) {
+    const Result<CardGrant> card = parseCard(line);
+    return card ? grant.addCard(*card) : card.error();
+  }
+  return Done{};
+}
+
+}  // namespace
+
+const Limits* Grant::limitsOn(const CardId& id) const {
+  for (const CardGrant& card : cards()) {
+    if (card.id == id) {
+      return &card.limits;
+    }
+  }
+  return nullptr;
+}
+
+Result<> Grant::addCard(const CardGrant& card) {
+  if (limitsOn(card.id) != nullptr) {
+    return Error(card.id.text(), " is named twice");
+  }
+  if (cardCount_ == cards_.size()) {
+    return Error("a tenant can have ", kMaxCards, " cards at most");
+  }
+  cards_[cardCount_++] = card;
+  return Done{};
+}
+
+GrantText Grant::text() const {
+  auto text = GrantText::of(kHeading, kVersion, "\nname ", name, "\nledger ", ledger,
+                            "\nlauncher ", launcher, "\n");
+  for (const auto& [id, limits] : cards()) {
+    text.add("card ", id.text(), " memory=");
+    limits.memory == kNoCap ? text.add("all") : text.add(limits.memory);
+    text.add(" ceiling=", limits.ceiling, "\n");
+  }
+  return text.add("end\n");
+}
+
+Result<Grant> Grant::parse(std::string_view text) {
+  std::string_view heading = nextField(text, '\n');
+  if (!consume(heading, kHeading)) {
+    return Error("it is not a grant");
+  }
+  if (parseNumber(heading) != kVersion) {
+    return Error("its version is ", Quoted{heading}, " and this tranche reads ", kVersion);
+  }
+  Grant grant;
+  while (!text.empty()) {
+    const std::string_view line = nextField(text, '\n');
+    if (line == "end") {
+      if (grant.ledger.empty() || grant.ledger.overflowed()) {
+        return Error("it names no usable ledger");
+      }
+      return grant;
+    }
+    if (const Result<> parsed = parseLine(line, grant); !parsed) {
+      return parsed.error();
+    }
+  }
+  return Error("it is cut short");
+}
+
+Result<Grant> Grant::read(std::string_view path) {
+  std::array<char, 8 * kKiB> buffer{};
+  const Result<std::string_view> text = readSmallFile(Path::of(path).cString(), buffer);
+  const Result<Grant> grant = text ? parse(*text) : text.error();
+  return grant ? grant : grant.error().within("grant ", Quoted{path});
+}
+
+}  // namespace tranche

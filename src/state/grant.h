@@ -1,0 +1,48 @@
+// The grant: a text file, written from outside, that says what a tenant may use. Its format is
+// in docs/state.md. Readers skip lines and keys they do not know, so additions need no new version.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "base/result.h"
+#include "state/card_id.h"
+#include "state/limits.h"
+
+namespace tranche {
+
+/// Holds the paths of a process's grants, outermost first, between colons.
+constexpr std::string_view kGrantVariable = "TRANCHE_GRANT";
+
+/// How deep `tranche run` may nest.
+constexpr size_t kMaxGrants = 4;
+
+constexpr size_t kLongestName = 63;
+using GrantText = Text<8191>;
+
+struct CardGrant {
+  CardId id;
+  Limits limits;
+};
+
+struct Grant {
+  Text<kLongestName> name;
+  Path ledger;
+  /// Names the process that `tranche run` became. Only `tranche` looks inside.
+  Text<63> launcher;
+
+  std::span<const CardGrant> cards() const { return {cards_.data(), cardCount_}; }
+  const Limits* limitsOn(const CardId& id) const;
+  Result<> addCard(const CardGrant& card);
+
+  GrantText text() const;
+  static Result<Grant> parse(std::string_view text);
+  static Result<Grant> read(std::string_view path);
+
+ private:
+  std::array<CardGrant, kMaxCards> cards_{};
+  size_t cardCount_ = 0;
+};
+
+}  // namespace tranche

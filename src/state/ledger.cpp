@@ -1,0 +1,305 @@
+#include "state/ledger.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "state/units.h"
+
+namespace tranche {
+namespace {
+
+constexpr uint64_t kChargeUnit = 64 * kKiB;
+constexpr uint64_t kChargeUnits = 1U << 28U;
+
+uint64_t packCharge(size_t card, uint64_t bytes) {
+  const uint64_t serial = freshRandom() | 1U;
+  return serial << 32U | (roundUp(bytes, kChargeUnit) / kChargeUnit) << 4U | card;
+}
+
+size_t cardOfCharge(uint64_t charge) {
+  return charge % kMaxCards;
+}
+
+uint64_t bytesOfCharge(uint64_t charge) {
+  return (charge >> 4U) % kChargeUnits * kChargeUnit;
+}
+
+uint64_t bitOfRow(size_t row) {
+  return uint64_t{1} << (row % 64);
+}
+
+void raiseTo(SharedWord& word, uint64_t value) {
+  for (uint64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
+  }
+}
+
+/// Sets a word that is still zero, and returns what it then holds.
+uint64_t settle(SharedWord& word, uint64_t value) {
+  uint64_t seen = 0;
+  return word.compare_exchange_strong(seen, value) ? value : seen;
+}
+
+/// Writing to a hole on a full file system would raise SIGBUS in the program.
+Result<> allocate(const File& file, off_t offset, size_t bytes) {
+  if (file && fallocate(file.get(), 0, offset, static_cast<off_t>(bytes)) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    return Error::fromErrno("cannot extend it");
+  }
+  return Done{};
+}
+
+Result<> prepare(const File& file, const FileFacts& facts) {
+  if (!S_ISREG(facts.mode)) {
+    return Error("it is not a regular file");
+  }
+  if (facts.size != 0 && facts.size != sizeof(LedgerLayout)) {
+    return Error("it is damaged (", facts.size, " bytes long); stop its jobs and delete it");
+  }
+  if (facts.size == 0 && ftruncate(file.get(), sizeof(LedgerLayout)) != 0) {
+    return Error::fromErrno("cannot extend it");
+  }
+  futimens(file.get(), nullptr);  // Its age tells sweepers when it was last joined.
+  return allocate(file, 0, sizeof(LedgerHeader));
+}
+
+}  // namespace
+
+Ledger::~Ledger() {
+  if (layout_ != nullptr) {
+    munmap(layout_, sizeof(LedgerLayout));
+  }
+}
+
+Result<> Ledger::join(std::string_view path, mode_t mode) {
+  path_ = Path::of(path);
+  if (path_.overflowed()) {
+    return Error("the path of the ledger is too long: ", Quoted{path});
+  }
+  // Only a sweeper makes us go round: it holds the file for the time of one unlink.
+  constexpr int kAttempts = 20;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const Result<bool> joined = tryJoin(mode);
+    if (joined && *joined) {
+      forgetEarlierBoot();
+      return Done{};
+    }
+    if (layout_ != nullptr) {
+      munmap(std::exchange(layout_, nullptr), sizeof(LedgerLayout));
+    }
+    if (!joined) {
+      return joined.error().within("ledger ", Quoted{path});
+    }
+    sleepFor(attempt * 1ms);
+  }
+  return Error("ledger ", Quoted{path}, ": a tenant can have ", kMaxRows,
+               " processes on the GPU at once, and this one is full");
+}
+
+Result<bool> Ledger::tryJoin(mode_t mode) {
+  const File file = File::openOrCreate(path_.cString(), mode);
+  const std::optional<FileFacts> facts = file ? file.facts() : std::nullopt;
+  if (!facts) {
+    return Error::fromErrno("cannot open it");
+  }
+  if (const Result<> prepared = prepare(file, *facts); !prepared) {
+    return prepared.error();
+  }
+  layout_ = static_cast<LedgerLayout*>(file.mapWithoutHeirs(sizeof(LedgerLayout)));
+  if (layout_ == nullptr) {
+    return Error::fromErrno("cannot map it");
+  }
+  if (settle(layout_->header.stamp, kLedgerStamp) != kLedgerStamp) {
+    return Error("it is damaged, or from a newer tranche; stop its jobs and delete it");
+  }
+  settle(layout_->header.identity, freshRandom() | 1U);
+  if (!takeRow(file)) {
+    return errno == EAGAIN || errno == EACCES ? Result<bool>(false)
+                                              : Error::fromErrno("cannot lock it");
+  }
+  return file.facts().value_or(FileFacts{}).links > 0;
+}
+
+bool Ledger::takeRow(const File& file) {
+  // Rows that look free come first, so that many starters do not each try every lock.
+  for (const bool mayLookOccupied : {false, true}) {
+    for (size_t row = 0; row < kMaxRows; ++row) {
+      const bool worthTrying = mayLookOccupied || layout_->header.occupied[row] == 0;
+      if (worthTrying && file.tryLock(static_cast<off_t>(row))) {
+        row_ = row;
+        clearRow(row);
+        layout_->header.occupied[row] = 1;
+        raiseTo(layout_->header.rowsUsed, row + 1);
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// A ledger on disk outlives the clock that its times came from.
+void Ledger::forgetEarlierBoot() {
+  std::array<char, 64> buffer{};
+  const Result<std::string_view> id = readSmallFile("/proc/sys/kernel/random/boot_id", buffer);
+  if (!id) {
+    return;
+  }
+  const uint64_t boot = hashText(*id);
+  const uint64_t earlier = layout_->header.boot.exchange(boot);
+  for (size_t index = 0; index < kMaxCards && earlier != 0 && earlier != boot; ++index) {
+    if (layout_->header.cardKeys[index] != 0) {
+      layout_->cards[index].debtPaidAt = 0;
+      std::ranges::fill(layout_->cards[index].timeline, 0);
+    }
+  }
+}
+
+Result<LedgerCard*> Ledger::card(const CardId& id) {
+  const uint64_t key = hashText(id.text()) | 1U;
+  for (size_t index = 0; index < kMaxCards; ++index) {
+    LedgerCard& card = layout_->cards[index];
+    SharedWord& slot = layout_->header.cardKeys[index];
+    if (slot == 0) {
+      if (const Result<> backed = backWithStorage(&card, sizeof card); !backed) {
+        return backed.error().within("ledger ", Quoted{path_});
+      }
+    }
+    if (settle(slot, key) == key) {
+      return &card;
+    }
+  }
+  return Error("a tenant can have ", kMaxCards, " cards at most");
+}
+
+uint64_t Ledger::usedByOthers(const LedgerCard& card) const {
+  uint64_t used = 0;
+  for (size_t row = 0, end = rowsUsed(); row < end; ++row) {
+    used += row == row_ ? 0 : card.bytes[row].load();
+  }
+  for (size_t index = 0, end = sharedHandlesUsed(); index < end; ++index) {
+    const uint64_t charge = layout_->shared.charges[index];
+    used += &layout_->cards[cardOfCharge(charge)] == &card ? bytesOfCharge(charge) : 0;
+  }
+  return used;
+}
+
+void Ledger::dropDeadRows() {
+  File file;
+  for (size_t row = 0, end = rowsUsed(); row < end; ++row) {
+    if (row == row_ || layout_->header.occupied[row] == 0) {
+      continue;
+    }
+    if (!file && !(file = reopen())) {
+      return;
+    }
+    // Holding the lock keeps a newcomer out of the row while it is wiped.
+    if (file.tryLock(static_cast<off_t>(row))) {
+      clearRow(row);
+      layout_->header.occupied[row] = 0;
+      file.unlock(static_cast<off_t>(row));
+    }
+  }
+}
+
+void Ledger::clearRow(size_t row) {
+  for (size_t index = 0; index < kMaxCards; ++index) {
+    if (layout_->header.cardKeys[index] != 0) {
+      layout_->cards[index].bytes[row] = 0;
+    }
+  }
+  for (size_t index = 0, end = sharedHandlesUsed(); index < end; ++index) {
+    letGo(index, row);
+  }
+}
+
+std::optional<Ledger::Share> Ledger::share(const LedgerCard& card, uint64_t key, uint64_t bytes) {
+  LedgerSharedHandles& shared = layout_->shared;
+  if (sharedHandlesUsed() == 0 && !backWithStorage(&shared, sizeof shared)) {
+    return std::nullopt;
+  }
+  const uint64_t charge = packCharge(&card - layout_->cards.data(), bytes);
+  for (uint32_t index = 0; index < kMaxSharedHandles; ++index) {
+    if (shared.charges[index] != 0) {
+      continue;
+    }
+    // The holder goes in first: a charge with no holder is anyone's to free.
+    raiseTo(layout_->header.sharedHandlesUsed, index + 1);
+    shared.holders[index][row_ / 64] |= bitOfRow(row_);
+    if (settle(shared.charges[index], charge) == charge) {
+      shared.makers[index] = static_cast<uint16_t>(row_);
+      shared.keys[index] = key;
+      return Share{index, bytesOfCharge(charge)};
+    }
+    letGo(index, row_);
+  }
+  return std::nullopt;
+}
+
+std::optional<Ledger::Share> Ledger::hold(const LedgerCard& card,
+                                          FunctionRef<bool(uint64_t key)> matches) {
+  LedgerSharedHandles& shared = layout_->shared;
+  // Imports mostly follow their export closely, so the newest come first.
+  for (auto index = static_cast<uint32_t>(sharedHandlesUsed()); index-- > 0;) {
+    const uint64_t charge = shared.charges[index];
+    if (charge == 0 || &layout_->cards[cardOfCharge(charge)] != &card ||
+        !matches(shared.keys[index])) {
+      continue;
+    }
+    shared.holders[index][row_ / 64] |= bitOfRow(row_);
+    if (shared.charges[index] == charge) {
+      return Share{index, bytesOfCharge(charge)};
+    }
+    letGo(index, row_);
+  }
+  return std::nullopt;
+}
+
+bool Ledger::isHeldByMaker(const Share& share) const {
+  const size_t maker = layout_->shared.makers[share.index] % kMaxRows;
+  return (layout_->shared.holders[share.index][maker / 64] & bitOfRow(maker)) != 0;
+}
+
+void Ledger::letGo(size_t index, size_t row) {
+  auto& holders = layout_->shared.holders[index];
+  uint64_t charge = layout_->shared.charges[index];
+  holders[row / 64] &= ~bitOfRow(row);
+  if (std::ranges::all_of(holders, [](const SharedWord& bits) { return bits == 0; })) {
+    layout_->shared.charges[index].compare_exchange_strong(charge, 0);
+  }
+}
+
+bool Ledger::removeIfUnused(const char* path) {
+  const File file = File::open(path, O_RDWR | O_NOFOLLOW);
+  if (!file) {
+    return errno == ENOENT;
+  }
+  return file.tryLock(0, kMaxRows) && file.facts().value_or(FileFacts{}).links > 0 &&
+         unlink(path) == 0;
+}
+
+File Ledger::reopen() const {
+  File file = File::open(path_.cString(), O_RDWR | O_NOFOLLOW);
+  uint64_t identity = 0;
+  const bool isSameFile =
+      file && pread(file.get(), &identity, sizeof identity, offsetof(LedgerHeader, identity)) > 0 &&
+      identity == layout_->header.identity;
+  return isSameFile ? std::move(file) : File();
+}
+
+Result<> Ledger::backWithStorage(const void* part, size_t bytes) const {
+  return allocate(reopen(), static_cast<off_t>(bitsOf(part) - bitsOf(layout_)), bytes);
+}
+
+size_t Ledger::rowsUsed() const {
+  return std::min<uint64_t>(layout_->header.rowsUsed, kMaxRows);
+}
+
+size_t Ledger::sharedHandlesUsed() const {
+  return std::min<uint64_t>(layout_->header.sharedHandlesUsed, kMaxSharedHandles);
+}
+
+}  // namespace tranche
