@@ -16,7 +16,12 @@ struct Hex {
   int digits = 16;
 };
 
-/// Text from outside, shown in quotes, cut short, and with nothing that a terminal would obey.
+/// Text from outside, with nothing left in it that a terminal would obey.
+struct Printable {
+  std::string_view text;
+};
+
+/// The same in quotes, and cut short.
 struct Quoted {
   std::string_view text;
 };
@@ -83,21 +88,24 @@ class Text {
     }
   }
 
-  void append(Quoted quoted) {
-    constexpr size_t kLongest = 200;
-    append('"');
+  void append(Printable printable) {
     unsigned char previous = 0;
-    for (size_t i = 0; i < std::min(quoted.text.size(), kLongest); ++i) {
-      const auto byte = static_cast<unsigned char>(quoted.text[i]);
+    for (const char letter : printable.text) {
+      const auto byte = static_cast<unsigned char>(letter);
       const bool isWideControl = previous == 0xc2 && byte < 0xa0;
       if (byte < ' ' || byte == 0x7f || isWideControl) {
         add("\\x", Hex{byte, 2});
       } else {
-        append(quoted.text[i]);
+        append(letter);
       }
       previous = byte;
     }
-    append(quoted.text.size() > kLongest ? "...\"" : "\"");
+  }
+
+  void append(Quoted quoted) {
+    constexpr size_t kLongest = 200;
+    const std::string_view shown(quoted.text.data(), std::min(quoted.text.size(), kLongest));
+    add('"', Printable{shown}, shown.size() < quoted.text.size() ? "...\"" : "\"");
   }
 
   std::array<char, Capacity + 1> bytes_{};

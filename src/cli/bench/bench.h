@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tranche::cli {
+
+struct BenchOptions {
+  std::optional<std::string> library;
+  std::vector<std::string> only;
+  std::string card;
+  double seconds = 2;
+  bool json = false;
+  bool simulate = false;
+};
+
+/// Returns 0 if every target is met, and 1 if not.
+int bench(const BenchOptions& options);
+
+}  // namespace tranche::cli

@@ -1,0 +1,87 @@
+#include "cli/inventory.h"
+
+#include <dlfcn.h>
+
+#include <array>
+
+#include "cli/failure.h"
+#include "cli/installation.h"
+
+namespace tranche::cli {
+namespace {
+
+constexpr std::string_view kTrySimulator = "; --simulate runs without one";
+using Buffer = std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE>;
+
+}  // namespace
+
+Inventory::Inventory(Hardware hardware) {
+  const bool isReal = hardware == Hardware::Real;
+  const std::filesystem::path folder = isReal ? "" : libraryFolder() / kSimulatorFolder;
+  void* library = dlopen((folder / NvmlTable::kLibrary).c_str(), RTLD_LAZY);
+  if (library == nullptr) {
+    isReal ? fail("no NVIDIA driver: ", NvmlTable::kLibrary, " cannot be loaded", kTrySimulator)
+           : fail("cannot load the simulated driver: ", Quoted{dlerror()});
+  }
+  nvml_.bindAll([&](const char* name) { return dlsym(library, name); });
+  if (const nvmlReturn_t status = nvml_.nvmlInit_v2(); status != NVML_SUCCESS) {
+    fail("the NVIDIA driver does not answer (NVML error ", unsigned{status}, ")",
+         isReal ? kTrySimulator : "");
+  }
+  unsigned count = 0;
+  nvml_.nvmlDeviceGetCount_v2(&count);
+  for (unsigned index = 0; index < count; ++index) {
+    nvmlDevice_t handle = nullptr;
+    Buffer uuid{};
+    Buffer name{};
+    nvmlMemory_t memory{};
+    // A card that a device cgroup denies, or that has fallen off the bus, is not ours to grant.
+    if (nvml_.nvmlDeviceGetHandleByIndex_v2(index, &handle) != NVML_SUCCESS) {
+      continue;
+    }
+    nvml_.nvmlDeviceGetUUID(handle, uuid.data(), uuid.size());
+    nvml_.nvmlDeviceGetName(handle, name.data(), name.size());
+    nvml_.nvmlDeviceGetMemoryInfo(handle, &memory);
+    if (const std::optional<CardId> id = CardId::parse(uuid.data())) {
+      cards_.push_back({index, *id, name.data(), memory.total, handle});
+    }
+  }
+  if (cards_.empty()) {
+    fail("the NVIDIA driver finds no card", isReal ? kTrySimulator : "");
+  }
+}
+
+const CardInfo& Inventory::find(std::string_view name) const {
+  const CardInfo* found = nullptr;
+  std::string indexes;
+  for (const CardInfo& card : cards_) {
+    const auto uuid = card.id.text();
+    const bool startsUuid =
+        name.size() > 4 && equalsIgnoringCase(uuid.view().substr(0, name.size()), name);
+    if (startsUuid && found != nullptr) {
+      fail("more than one card's UUID starts with ", Quoted{name});
+    }
+    found = startsUuid || parseNumber(name) == card.index ? &card : found;
+    indexes += (indexes.empty() ? "" : ", ") + std::to_string(card.index);
+  }
+  if (found == nullptr) {
+    fail("there is no card ", Quoted{name}, "; give a UUID or one of: ", indexes);
+  }
+  return *found;
+}
+
+std::string Inventory::driverVersion() const {
+  Buffer version{};
+  nvml_.nvmlSystemGetDriverVersion(version.data(), version.size());
+  return version.data();
+}
+
+uint64_t Inventory::usedBytes(const CardInfo& card) const {
+  nvmlMemory_t memory{};
+  if (const auto status = nvml_.nvmlDeviceGetMemoryInfo(card.handle, &memory)) {
+    fail("cannot read the card's memory (NVML error ", unsigned{status}, ")");
+  }
+  return memory.used;
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "abi/tables.h"
+#include "state/card_id.h"
+
+namespace tranche::cli {
+
+struct CardInfo {
+  /// As nvidia-smi numbers it.
+  unsigned index;
+  CardId id;
+  std::string name;
+  uint64_t totalBytes;
+  nvmlDevice_t handle;
+};
+
+enum class Hardware { Real, Simulated };
+
+/// The host's cards, through NVML. Fails if there is no driver or no card.
+class Inventory {
+ public:
+  explicit Inventory(Hardware hardware);
+  Inventory(const Inventory&) = delete;
+  Inventory& operator=(const Inventory&) = delete;
+  ~Inventory() { nvml_.nvmlShutdown(); }
+
+  const std::vector<CardInfo>& cards() const { return cards_; }
+  /// By index, UUID, or the start of one.
+  const CardInfo& find(std::string_view name) const;
+
+  std::string driverVersion() const;
+  uint64_t usedBytes(const CardInfo& card) const;
+
+ private:
+  NvmlTable nvml_;
+  std::vector<CardInfo> cards_;
+};
+
+}  // namespace tranche::cli

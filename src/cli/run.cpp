@@ -1,0 +1,186 @@
+#include "cli/run.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/environment.h"
+#include "cli/failure.h"
+#include "cli/installation.h"
+#include "cli/inventory.h"
+#include "cli/program.h"
+#include "cli/tenant_files.h"
+#include "state/hami_variables.h"
+#include "state/units.h"
+
+namespace tranche::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A size, or a percentage of each card.
+struct MemoryRequest {
+  uint64_t bytes = kNoCap;
+  std::optional<unsigned> percent;
+
+  static MemoryRequest parse(const std::optional<std::string>& text) {
+    if (text && trimmed(*text).ends_with('%')) {
+      return {.percent = orFail(parsePercent(*text), "--memory: ")};
+    }
+    return {text ? orFail(parseSize(*text, BareNumber::Refused), "--memory: ") : kNoCap, {}};
+  }
+
+  uint64_t on(const CardInfo& card) const {
+    if (percent && card.totalBytes == 0) {
+      fail("--memory: the size of card ", card.index, " is not known; give a size like 4Gi");
+    }
+    return percent ? card.totalBytes * *percent / 100 / kMiB * kMiB : bytes;
+  }
+};
+
+std::vector<Grant> readOuterGrants() {
+  std::vector<Grant> grants;
+  for (std::string_view paths = variable(kGrantVariable); !paths.empty();) {
+    grants.push_back(orFail(Grant::read(nextField(paths, ':'))));
+    if (grants.size() == kMaxGrants) {
+      fail("runs can be nested ", kMaxGrants, " deep at most");
+    }
+  }
+  return grants;
+}
+
+std::vector<CardInfo> chooseCards(const Inventory& inventory, const RunOptions& options,
+                                  const std::vector<Grant>& outer) {
+  auto isGranted = [&](const CardInfo& card) {
+    return outer.empty() || outer.back().limitsOn(card.id) != nullptr;
+  };
+  std::vector<CardInfo> cards;
+  if (!options.cards) {
+    std::ranges::copy_if(inventory.cards(), std::back_inserter(cards), isGranted);
+  }
+  const std::string list = options.cards ? *options.cards + "," : "";
+  for (std::string_view names = list; !names.empty();) {
+    cards.push_back(inventory.find(trimmed(nextField(names, ','))));
+    if (!isGranted(cards.back())) {
+      fail("card ", cards.back().index, " is not granted to the run around this one");
+    }
+  }
+  if (cards.empty()) {
+    fail("none of these cards is granted to the run around this one");
+  }
+  return cards;
+}
+
+std::string chooseName(const RunOptions& options, const std::vector<Grant>& running) {
+  auto isUnfit = [](unsigned char byte) { return byte <= ' ' || byte >= 0x7f; };
+  if (!options.name) {
+    std::string name = fs::path(options.command.front()).filename().native().substr(0, 40);
+    std::ranges::replace_if(name, isUnfit, '_');
+    return fmt::format("{}-{}", name, getpid());
+  }
+  const std::string& name = *options.name;
+  if (name.empty() || name.size() > kLongestName || std::ranges::any_of(name, isUnfit)) {
+    fail("--name: ", Quoted{name}, " must be 1 to ", kLongestName,
+         " ASCII letters, digits or signs, with no space");
+  }
+  if (std::ranges::any_of(running, [&](const Grant& other) { return other.name.view() == name; })) {
+    fail("--name: a job called ", Quoted{name}, " is already running");
+  }
+  return name;
+}
+
+enum class End { Front, Back };
+
+void addToList(const std::string& name, const std::string& item, End end) {
+  const std::string list(variable(name));
+  const std::string joined = list.empty()        ? item
+                             : end == End::Front ? item + ":" + list
+                                                 : list + ":" + item;
+  setenv(name.c_str(), joined.c_str(), 1);
+}
+
+/// The loader only warns of a preload that it cannot open, and would run the program unlimited.
+void requireLoadable(const fs::path& library) {
+  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    fail("cannot load the limiter: ", Quoted{dlerror()}, "; install tranche again");
+  }
+}
+
+void preloadLimiter(const fs::path& folder) {
+  // A second copy would charge everything twice.
+  const std::string_view preloaded = variable("LD_PRELOAD");
+  std::string others;
+  for (size_t start = 0, end = 0; start < preloaded.size(); start = end + 1) {
+    end = std::min(preloaded.find_first_of(": ", start), preloaded.size());
+    const fs::path library = preloaded.substr(start, end - start);
+    if (!library.empty() && library.filename() != kLimiterName) {
+      others += (others.empty() ? "" : ":") + library.native();
+    }
+  }
+  setenv("LD_PRELOAD", others.c_str(), 1);
+  // Last, since a sanitizer's runtime or a malloc replacement expects to be first.
+  addToList("LD_PRELOAD", folder / kLimiterName, End::Back);
+}
+
+Grant makeGrant(const RunOptions& options) {
+  const MemoryRequest memory = MemoryRequest::parse(options.memory);
+  const unsigned ceiling =
+      options.compute ? orFail(parsePercent(*options.compute), "--compute: ") : kWholeCard;
+  orFail(HamiVariables::read(environ));
+  const std::vector<Grant> outer = readOuterGrants();
+  Grant grant;
+  grant.name = decltype(grant.name)::of(chooseName(options, sweepEndedRuns()));
+
+  const Inventory inventory(options.simulate ? Hardware::Simulated : Hardware::Real);
+  const std::vector<CardInfo> cards = chooseCards(inventory, options, outer);
+  const uint64_t largest = std::ranges::max(cards, {}, &CardInfo::totalBytes).totalBytes;
+  // Under outer limits the cards look small, and asking for more just changes nothing.
+  const bool isNested = !outer.empty() || HamiVariables::arePresent(environ);
+  if (!isNested && memory.bytes != kNoCap && largest != 0 && memory.bytes > largest) {
+    fail("--memory: ", inMiB(memory.bytes), " is more than the card's ", inMiB(largest));
+  }
+  for (const CardInfo& card : cards) {
+    orFail(grant.addCard({card.id, {memory.on(card), ceiling}}), "--gpu: ");
+  }
+  return grant;
+}
+
+}  // namespace
+
+void run(const RunOptions& options) {
+  if (options.command.empty()) {
+    fail("no program to run; write: tranche run --memory 4Gi --compute 30 -- python train.py");
+  }
+  Grant grant = makeGrant(options);
+  const fs::path program = findProgram(options.command.front());
+  requireEnterable(program);
+
+  const TenantFiles files;
+  addToList(std::string(kGrantVariable), files.publish(grant), End::Back);
+  const fs::path libraries = files.pathForLoader(libraryFolder());
+  requireLoadable(libraries / kLimiterName);
+  preloadLimiter(libraries);
+  if (options.simulate) {
+    addToList("LD_LIBRARY_PATH", libraries / kSimulatorFolder, End::Front);
+  }
+  if (options.cards) {
+    std::string visible;
+    for (const CardGrant& card : grant.cards()) {
+      visible += fmt::format("{}{}", visible.empty() ? "" : ",", card.id.text().view());
+    }
+    setenv("CUDA_VISIBLE_DEVICES", visible.c_str(), 1);
+  }
+
+  std::vector<char*> arguments;
+  for (const std::string& argument : options.command) {
+    arguments.push_back(const_cast<char*>(argument.c_str()));
+  }
+  arguments.push_back(nullptr);
+  execvp(program.c_str(), arguments.data());
+  const ExitStatus status = errno == ENOENT ? ExitStatus::NotFound : ExitStatus::NotExecutable;
+  throw Failure(Error::fromErrno("cannot run ", Quoted{program.native()}), status);
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,31 @@
+// The files of one `tranche run` in the state folder. The command becomes the program, so nobody is
+// left to delete them: each new run sweeps up after those that have ended.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "state/grant.h"
+
+namespace tranche::cli {
+
+class TenantFiles {
+ public:
+  /// Picks fresh names, and writes nothing.
+  TenantFiles();
+
+  /// Fills in the grant's ledger and launcher, writes it, and returns its path.
+  std::filesystem::path publish(Grant& grant) const;
+
+  /// `folder`, or a link to it if its path holds a character that the loader's lists cannot.
+  std::filesystem::path pathForLoader(const std::filesystem::path& folder) const;
+
+ private:
+  std::filesystem::path stem_;
+};
+
+/// Deletes the files of this user's runs that have ended, and returns the grants of the others.
+std::vector<Grant> sweepEndedRuns();
+
+}  // namespace tranche::cli

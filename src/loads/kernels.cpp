@@ -1,0 +1,80 @@
+#include "loads/kernels.h"
+
+#include <fmt/format.h>
+
+namespace tranche::loads {
+namespace {
+
+// Stores that never happen keep the compiler from dropping the work before them.
+std::string program(uint64_t globalBytes, std::string_view name, std::string_view body,
+                    std::string_view externs = "") {
+  return fmt::format(R"(.version 6.0
+.target sm_50
+.address_size 64
+{}
+.visible .global .align 8 .b8 sink[{}];
+.visible .entry {}(.param .u32 argument)
+{{
+  .reg .pred %p;
+  .reg .u32 %n, %v;
+  .reg .u64 %a, %b;
+  .reg .f32 %x;
+  ld.param.u32 %n, [argument];
+{}
+  ret;
+}}
+)",
+                     externs, globalBytes, name, body);
+}
+
+}  // namespace
+
+std::string spinPtx() {
+  return program(8, "spin", R"(
+  mov.u32 %v, %tid.x;
+  cvt.rn.f32.u32 %x, %v;
+again:
+  setp.eq.u32 %p, %n, 0;
+  @%p bra done;
+  fma.rn.f32 %x, %x, 0f3F7FFFF0, 0f3F800000;
+  sub.u32 %n, %n, 1;
+  bra again;
+done:
+  setp.lt.f32 %p, %x, 0f00000000;
+  @%p st.global.f32 [sink], %x;)");
+}
+
+std::string globalsPtx(uint64_t bytes) {
+  return program(bytes, "empty", R"(
+  setp.ne.u32 %p, %n, 0;
+  @%p st.global.u32 [sink], %n;)");
+}
+
+std::string stackPtx(uint64_t bytes) {
+  return program(8, "deep", fmt::format(R"(
+  .local .align 4 .b8 frame[{}];
+  mov.u64 %a, frame;
+  mul.wide.u32 %b, %n, 4;
+  add.u64 %b, %a, %b;
+  st.local.u32 [%b], %n;
+  mul.wide.u32 %b, %n, 8;
+  add.u64 %b, %a, %b;
+  ld.local.u32 %v, [%b];
+  st.global.u32 [sink], %v;)",
+                                        bytes));
+}
+
+std::string heapPtx() {
+  return program(8, "greedy", R"(
+  {
+    .param .b64 size;
+    .param .b64 address;
+    st.param.b64 [size], 64;
+    call.uni (address), malloc, (size);
+    ld.param.b64 %a, [address];
+  }
+  st.global.u64 [sink], %a;)",
+                 ".extern .func (.param .b64 address) malloc (.param .b64 size);");
+}
+
+}  // namespace tranche::loads
