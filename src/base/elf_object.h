@@ -57,11 +57,9 @@ class ElfObject {
 /// loaded or unloaded meanwhile.
 template <typename Visitor>
 void forEachLoadedObject(Visitor visit) {
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* erased) {
-        return (*static_cast<Visitor*>(erased))(*info) ? 0 : 1;
-      },
-      &visit);
+  dl_iterate_phdr([](dl_phdr_info* info, size_t,
+                     void* erased) { return (*static_cast<Visitor*>(erased))(*info) ? 0 : 1; },
+                  &visit);
 }
 
 }  // namespace tranche

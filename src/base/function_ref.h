@@ -15,8 +15,8 @@ class FunctionRef<R(Args...)> {
   requires(!std::is_same_v<F, FunctionRef> && std::is_invocable_r_v<R, const F&, Args...>)
       FunctionRef(const F& callable)
       : callable_(&callable), invoke_([](const void* erased, Args... args) -> R {
-        return (*static_cast<const F*>(erased))(args...);
-      }) {}
+          return (*static_cast<const F*>(erased))(args...);
+        }) {}
 
   R operator()(Args... args) const { return invoke_(callable_, args...); }
 

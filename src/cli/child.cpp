@@ -62,8 +62,8 @@ Child::Child(const std::vector<std::string>& command, const Variables& variables
   posix_spawn_file_actions_adddup2(&actions, theirInput.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, theirOutput.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors_.get(), STDERR_FILENO);
-  errno = posix_spawnp(&pid_, command.front().c_str(), &actions, nullptr, pointersTo(command).data(),
-                       pointersTo(environmentWith(variables)).data());
+  errno = posix_spawnp(&pid_, command.front().c_str(), &actions, nullptr,
+                       pointersTo(command).data(), pointersTo(environmentWith(variables)).data());
   posix_spawn_file_actions_destroy(&actions);
   if (errno != 0) {
     throw Failure(Error::fromErrno("cannot start ", Quoted{command.front()}));

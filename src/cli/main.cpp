@@ -21,7 +21,8 @@ CLI::Option* addText(CLI::App& command, const std::string& flag, std::optional<s
 }
 
 CLI::App* addRun(CLI::App& app, RunOptions& options) {
-  CLI::App* command = app.add_subcommand("run", "Run a program under a memory cap and a compute limit");
+  CLI::App* command =
+      app.add_subcommand("run", "Run a program under a memory cap and a compute limit");
   addText(*command, "--memory", options.memory, "Memory on each card, such as 4Gi or 25%")
       ->type_name("SIZE|N%");
   addText(*command, "--compute", options.compute, "Percent of each card's time")->type_name("N");
@@ -35,14 +36,16 @@ CLI::App* addRun(CLI::App& app, RunOptions& options) {
 }
 
 CLI::App* addBench(CLI::App& app, BenchOptions& options) {
-  CLI::App* command = app.add_subcommand("bench", "Measure a limiter on this card, beside a bare run");
+  CLI::App* command =
+      app.add_subcommand("bench", "Measure a limiter on this card, beside a bare run");
   addText(*command, "--library", options.library,
           "A limiter that reads HAMi's variables (default: ours)")
       ->type_name("PATH");
   command->add_flag("--json", options.json, "Print JSON");
   command->add_option("--only", options.only, "Only the measures that start so, such as share/30")
       ->type_name("PREFIX");
-  command->add_option("--seconds", options.seconds, "How long each compute load runs (default: 2)")
+  command
+      ->add_option("--seconds", options.seconds, "How long each compute load runs (default: 1.2)")
       ->check(CLI::Range(0.1, 600.0));
   command->add_option("--gpu", options.card, "The card, which must be idle (default: the first)")
       ->type_name("INDEX|UUID");
@@ -53,12 +56,14 @@ CLI::App* addBench(CLI::App& app, BenchOptions& options) {
 /// Takes the program and its arguments off the end of a `run`, so that the parser never sees them.
 std::vector<std::string> takeProgram(const CLI::App& run, std::vector<std::string>& arguments) {
   size_t end = 1;
-  for (; end < arguments.size() && arguments[end].starts_with('-') && arguments[end] != "--"; ++end) {
+  for (; end < arguments.size() && arguments[end].starts_with('-') && arguments[end] != "--";
+       ++end) {
     const CLI::Option* option = run.get_option_no_throw(arguments[end]);
     end += option != nullptr && option->get_items_expected_min() > 0 ? 1 : 0;
   }
   end = std::min(end, arguments.size());
-  std::vector<std::string> program(arguments.begin() + static_cast<ptrdiff_t>(end), arguments.end());
+  std::vector<std::string> program(arguments.begin() + static_cast<ptrdiff_t>(end),
+                                   arguments.end());
   if (!program.empty() && program.front() == "--") {
     program.erase(program.begin());
   }
@@ -70,7 +75,8 @@ int dispatch(std::vector<std::string> arguments) {
   if (!arguments.empty() && arguments.front() == kWorkerCommand) {
     return work({arguments.begin() + 1, arguments.end()});
   }
-  CLI::App app("Shares an NVIDIA GPU: each job gets the memory and the time it was promised.", "tranche");
+  CLI::App app("Shares an NVIDIA GPU: each job gets the memory and the time it was promised.",
+               "tranche");
   app.set_version_flag("--version", "tranche " TRANCHE_VERSION);
   app.require_subcommand(0, 1);
   RunOptions runOptions;
@@ -78,7 +84,8 @@ int dispatch(std::vector<std::string> arguments) {
   bool simulateDemo = false;
   const CLI::App* runCommand = addRun(app, runOptions);
   const CLI::App* benchCommand = addBench(app, benchOptions);
-  CLI::App* demoCommand = app.add_subcommand("demo", "Show the limits at work, asked against delivered");
+  CLI::App* demoCommand =
+      app.add_subcommand("demo", "Show the limits at work, asked against delivered");
   demoCommand->add_flag("--simulate", simulateDemo, kSimulateHelp);
 
   if (!arguments.empty() && arguments.front() == runCommand->get_name()) {

@@ -67,7 +67,8 @@ bool mayBeRunning(std::string_view launcher) {
 std::string inheritedGrants() {
   std::string grants;
   forEachFileIn("/proc", [&](std::string_view pid) {
-    const std::string entries = parseNumber(pid) ? contentsOf(fs::path("/proc") / pid / "environ") : "";
+    const std::string entries =
+        parseNumber(pid) ? contentsOf(fs::path("/proc") / pid / "environ") : "";
     for (std::string_view rest = entries; !rest.empty();) {
       const std::string_view entry = nextField(rest, '\0');
       grants += entry.starts_with(kGrantVariable) ? entry : "";
@@ -79,9 +80,11 @@ std::string inheritedGrants() {
 }  // namespace
 
 TenantFiles::TenantFiles()
-    : stem_(fs::absolute(stateFolder().view()) / fmt::format("{}{:016x}", runPrefix(), freshRandom())) {
+    : stem_(fs::absolute(stateFolder().view()) /
+            fmt::format("{}{:016x}", runPrefix(), freshRandom())) {
   constexpr size_t kLongestStem = 1000;
-  if (stem_.native().find_first_of(":\n") != std::string::npos || stem_.native().size() > kLongestStem) {
+  if (stem_.native().find_first_of(":\n") != std::string::npos ||
+      stem_.native().size() > kLongestStem) {
     fail("the state folder ", Quoted{stem_.parent_path().native()},
          " has a colon or a line break in its path, or is too deep; set ", kFolderVariable);
   }
@@ -97,7 +100,8 @@ fs::path TenantFiles::publish(Grant& grant) const {
   const File file = File::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, kReadOnly);
   if (!file || fchmod(file.get(), kReadOnly) != 0 ||
       write(file.get(), text.cString(), text.view().size()) != std::ssize(text.view())) {
-    const Error error = Error::fromErrno("cannot write a grant in ", Quoted{path.parent_path().native()});
+    const Error error =
+        Error::fromErrno("cannot write a grant in ", Quoted{path.parent_path().native()});
     unlink(path.c_str());
     fail(error.message(), "; set ", kFolderVariable, " to a folder that you can write");
   }

@@ -98,10 +98,9 @@ CUresult retainPrimary(Tenant& tenant, const CUcontext* made, CUdevice device, D
   // Threads that start together must not reserve a context each. The wait has an end because the
   // other thread may need the loader's lock, which this one may hold.
   const TimedLock starting(card->primaryMutex(), 5s);
-  const CUresult status =
-      isPrimaryActive(device)
-          ? call()
-          : start(tenant, *card, made, call, [&] { releaseOwnRetain(tenant, device); });
+  const CUresult status = isPrimaryActive(device) ? call() : start(tenant, *card, made, call, [&] {
+    releaseOwnRetain(tenant, device);
+  });
   if (Context* context = status == CUDA_SUCCESS ? tenant.contexts.find(*made) : nullptr) {
     context->isPrimary = true;
     ++context->retains;
@@ -181,6 +180,7 @@ CUresult destroyStream(Tenant& tenant, CUstream stream, DriverCall call) {
     context->card->gate().close({context->clock, stream, tenant.streams});
   }
   tenant.code.forgetProofs();
+  tenant.contexts.forgetStreams();
   return call();
 }
 

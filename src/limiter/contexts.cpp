@@ -66,6 +66,7 @@ void Contexts::remove(Context& context) {
   if (!byHandle_.take(bitsOf(context.handle.exchange(nullptr)))) {
     return;
   }
+  forgetStreams();
   Account& account = context.memory().account();
   account.remove({.listed = context.estimated, .unlisted = context.unlisted});
   bool wasLast = true;

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/flat_map.h"
+#include "base/random.h"
 #include "limiter/cards.h"
 #include "limiter/context.h"
 
@@ -29,11 +30,23 @@ class Contexts {
   }
 
   Context* of(CUstream stream) {
+    // Asking the driver would add half a percent to an empty launch.
+    static constinit thread_local LastStream last;
+    const uint64_t epoch = streamEpoch_.load(std::memory_order_relaxed);
+    if (last.stream == stream && last.epoch == epoch) {
+      return last.context;
+    }
     CUcontext handle = nullptr;
-    return isDefaultStream(stream) || cuda().cuStreamGetCtx(stream, &handle) != CUDA_SUCCESS
-               ? current()
-               : find(handle);
+    if (isDefaultStream(stream) || cuda().cuStreamGetCtx(stream, &handle) != CUDA_SUCCESS) {
+      return current();
+    }
+    Context* context = find(handle);
+    last = {stream, context, context == nullptr ? 0 : epoch};
+    return context;
   }
+
+  /// A stream's handle may come to mean another.
+  void forgetStreams() { ++streamEpoch_; }
 
   Context* known(CUcontext handle);
   Context* primaryOf(const Card& card);
@@ -45,6 +58,12 @@ class Contexts {
   void remove(Context& context);
 
  private:
+  struct LastStream {
+    CUstream stream = nullptr;
+    Context* context = nullptr;
+    uint64_t epoch = 0;
+  };
+
   std::atomic<Context*>& cacheFor(CUcontext handle) {
     return cache_[scramble(bitsOf(handle)) % cache_.size()];
   }
@@ -54,6 +73,8 @@ class Contexts {
   Mutex mutex_;
   FlatMap<Context*> byHandle_;
   Recycler<Context> store_;
+  /// Random, so that a forked child does not take its parent's memories for its own.
+  std::atomic<uint64_t> streamEpoch_{freshRandom()};
   std::array<std::atomic<Context*>, 256> cache_{};
 };
 

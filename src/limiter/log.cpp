@@ -8,8 +8,8 @@
 namespace tranche {
 
 bool isShown(Severity severity) {
-  const uint64_t level = parseNumber(variable("LIBCUDA_LOG_LEVEL"))
-                             .value_or(static_cast<uint64_t>(Severity::Warning));
+  const uint64_t level =
+      parseNumber(variable("LIBCUDA_LOG_LEVEL")).value_or(static_cast<uint64_t>(Severity::Warning));
   return level >= static_cast<uint64_t>(severity);
 }
 

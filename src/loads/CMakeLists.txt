@@ -1,4 +1,5 @@
 # GPU work for the benchmark and the tests. It reaches the driver as any program would.
 add_library(tranche_loads STATIC
   call_costs.cpp compute_loads.cpp gpu.cpp kernels.cpp memory_ways.cpp)
-target_link_libraries(tranche_loads PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tranche_loads PUBLIC
+  tranche_base fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})

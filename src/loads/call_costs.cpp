@@ -1,45 +1,65 @@
 #include "loads/call_costs.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 
+#include "base/elf_object.h"
 #include "state/units.h"
 
 namespace tranche::loads {
 namespace {
 
-/// The median of several runs, each long enough to hold a limiter's periodic work.
+/// Read from the driver's symbol table, where no limiter has a say.
+CudaTable unhookedDriver() {
+  const ElfObject library(*static_cast<const link_map*>(dlopen(CudaTable::kLibrary, RTLD_LAZY)));
+  CudaTable table;
+  table.bindAll([&](const char* name) { return library.addressOf(name); });
+  return table;
+}
+
+/// The pair of runs with the median ratio. A run is long enough to hold a limiter's periodic work.
 template <typename Step>
-double costOf(CUstream stream, Step step) {
-  constexpr int kSteps = 10'000;
-  std::array<Nanos, 9> runs{};
-  for (Nanos& run : runs) {
+CallCost costOf(CUstream stream, Step step) {
+  constexpr int kSteps = 2500;
+  auto run = [&](const CudaTable& cu) {
     const Nanos start = monotonicNow();
     for (int i = 0; i < kSteps; ++i) {
-      step();
+      step(cu);
     }
-    check(driver().cuStreamSynchronize(stream));
-    run = monotonicNow() - start;
+    check(cu.cuStreamSynchronize(stream));
+    return static_cast<double>((monotonicNow() - start).count()) / kSteps;
+  };
+  const CudaTable unhooked = unhookedDriver();
+  std::array<CallCost, 101> pairs{};
+  for (CallCost& pair : pairs) {
+    pair.limited = run(driver());
+    pair.bare = run(unhooked);
   }
-  std::ranges::sort(runs);
-  return static_cast<double>(runs[runs.size() / 2].count()) / kSteps;
+  std::ranges::sort(pairs, {}, [](const CallCost& pair) { return pair.limited / pair.bare; });
+  return pairs[pairs.size() / 2];
 }
 
 }  // namespace
 
-double costOfEmptyLaunch(const Gpu& gpu) {
+CallCost costOfEmptyLaunch(const Gpu& gpu) {
   CUstream stream = Gpu::makeStream();
-  return costOf(stream, [&] { check(Gpu::launch(gpu.emptyKernel(), stream)); });
+  uint32_t zero = 0;
+  std::array<void*, 1> parameters{&zero};
+  return costOf(stream, [&](const CudaTable& cu) {
+    check(cu.cuLaunchKernel(gpu.emptyKernel(), 1, 1, 1, 1, 1, 1, 0, stream, parameters.data(),
+                            nullptr));
+  });
 }
 
-double costOfPooledAllocation(const Gpu& gpu) {
-  const CudaTable& cu = driver();
+CallCost costOfPooledAllocation(const Gpu& gpu) {
   CUstream stream = Gpu::makeStream();
   CUmemoryPool pool = nullptr;
   cuuint64_t keep = UINT64_MAX;
-  check(cu.cuDeviceGetDefaultMemPool(&pool, gpu.device()));
-  check(cu.cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep));
-  return costOf(stream, [&] {
+  check(driver().cuDeviceGetDefaultMemPool(&pool, gpu.device()));
+  check(driver().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep));
+  return costOf(stream, [&](const CudaTable& cu) {
     CUdeviceptr address = 0;
     check(cu.cuMemAllocAsync(&address, kMiB, stream));
     check(cu.cuMemFreeAsync(address, stream));

@@ -180,7 +180,8 @@ std::vector<double> runRounds(const Rig& rig, const ComputeLoad& load, Nanos dur
 }
 
 double roundsPerSecond(std::span<const double> ends) {
-  const auto early = static_cast<size_t>(std::ranges::lower_bound(ends, ends.back() / 4) - ends.begin());
+  const auto early =
+      static_cast<size_t>(std::ranges::lower_bound(ends, ends.back() / 4) - ends.begin());
   ends = ends.subspan(std::min(early, ends.size() - 2));
   const auto count = static_cast<double>(ends.size());
   const double meanTime = std::accumulate(ends.begin(), ends.end(), 0.0) / count;

@@ -51,7 +51,8 @@ std::string globalsPtx(uint64_t bytes) {
 }
 
 std::string stackPtx(uint64_t bytes) {
-  return program(8, "deep", fmt::format(R"(
+  return program(8, "deep",
+                 fmt::format(R"(
   .local .align 4 .b8 frame[{}];
   mov.u64 %a, frame;
   mul.wide.u32 %b, %n, 4;
@@ -61,7 +62,7 @@ std::string stackPtx(uint64_t bytes) {
   add.u64 %b, %a, %b;
   ld.local.u32 %v, [%b];
   st.global.u32 [sink], %v;)",
-                                        bytes));
+                             bytes));
 }
 
 std::string heapPtx() {

@@ -178,7 +178,8 @@ void growStacks(uint64_t goal, Grow grow) {
 }
 
 void stackLimit(const Gpu& /*gpu*/, uint64_t goal) {
-  growStacks(goal, [](uint64_t bytes) { check(driver().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes)); });
+  growStacks(goal,
+             [](uint64_t bytes) { check(driver().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes)); });
 }
 
 void launchAndWait(CUfunction function) {

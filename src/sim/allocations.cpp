@@ -133,7 +133,8 @@ CUresult createArray3D(const Call& call, CUarray* made, const CUDA_ARRAY3D_DESCR
 
 CUresult createArray(const Call& call, CUarray* made, const CUDA_ARRAY_DESCRIPTOR* shape) {
   const CUDA_ARRAY_DESCRIPTOR given = shape == nullptr ? CUDA_ARRAY_DESCRIPTOR{} : *shape;
-  const CUDA_ARRAY3D_DESCRIPTOR flat{given.Width, given.Height, 0, given.Format, given.NumChannels, 0};
+  const CUDA_ARRAY3D_DESCRIPTOR flat{given.Width,  given.Height,      0,
+                                     given.Format, given.NumChannels, 0};
   return createArray3D(call, made, &flat);
 }
 

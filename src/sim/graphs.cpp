@@ -115,7 +115,8 @@ CUresult getAllocNode(const Call& call, CUgraphNode node, CUDA_MEM_ALLOC_NODE_PA
     return CUDA_ERROR_INVALID_VALUE;
   }
   const unsigned card = findRegion(call.driver, op.to)->card;
-  const CUdevice device = std::ranges::find(call.driver.devices, card, &Device::card)->primary.device;
+  const CUdevice device =
+      std::ranges::find(call.driver.devices, card, &Device::card)->primary.device;
   *params = {};
   params->poolProps.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
   params->poolProps.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};

@@ -118,7 +118,8 @@ void Machine::forEachProcess(unsigned card, FunctionRef<void(const Process&)> vi
   for (size_t index = 0; index < layout_->rowsUsed; ++index) {
     const Row& other = layout_->rows[index];
     if (other.cards[card].contexts > 0) {
-      visit({static_cast<unsigned>(other.pid), other.cards[card].listed + sharedBytesOf(index, card)});
+      visit({static_cast<unsigned>(other.pid),
+             other.cards[card].listed + sharedBytesOf(index, card)});
     }
   }
 }

@@ -170,7 +170,8 @@ nvmlReturn_t listProcesses(Nvml& nvml, nvmlDevice_t device, unsigned* count,
   nvml.machine.forEachProcess(device->index, [&](const Machine::Process& process) {
     // One off, a foreign PID often names a sibling: the worst case for whoever trusts it.
     const unsigned pid = pids == Pids::Zero ? 0 : process.pid + (pids == Pids::Foreign ? 1 : 0);
-    const uint64_t bytes = pids == Pids::NoFigures ? uint64_t{0} + NVML_VALUE_NOT_AVAILABLE : process.bytes;
+    const uint64_t bytes =
+        pids == Pids::NoFigures ? uint64_t{0} + NVML_VALUE_NOT_AVAILABLE : process.bytes;
     if (pids != Pids::Empty && (*count)++ < room) {
       rows[*count - 1] = {pid, bytes, ~0U, ~0U};
     }

@@ -123,7 +123,8 @@ CUresult setPool(const Call& call, CUdevice device, CUmemoryPool pool) {
 CUresult getGraphAttribute(const Call& call, CUdevice device, CUgraphMem_attribute attribute,
                            void* value) {
   return call.driver.hasDevice(device) && attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT
-             ? give(static_cast<cuuint64_t*>(value), call.driver.devices[device].graphMemory.reserved)
+             ? give(static_cast<cuuint64_t*>(value),
+                    call.driver.devices[device].graphMemory.reserved)
              : CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -56,7 +56,8 @@ CUresult takeEffect(Driver& driver, CUstream stream, const Op& op) {
 
 CUresult resolve(const Call& call, CUstream& stream) {
   Driver& driver = call.driver;
-  const bool isPerThread = stream == CU_STREAM_PER_THREAD || (stream == nullptr && call.isPerThread);
+  const bool isPerThread =
+      stream == CU_STREAM_PER_THREAD || (stream == nullptr && call.isPerThread);
   if (!isPerThread && stream != nullptr && stream != CU_STREAM_LEGACY) {
     return driver.streams.has(stream) && !stream->isDestroyed ? CUDA_SUCCESS
                                                               : CUDA_ERROR_INVALID_HANDLE;
@@ -109,11 +110,10 @@ CUresult checkNotCapturing(Driver& driver, CUstream stream) {
   CUresult status = CUDA_SUCCESS;
   for (CUgraph capture : driver.captures) {
     const bool isOwn = capture->thread == &thread;
-    const bool isForbidden =
-        isOwn ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
-                    thread.captureMode != CU_STREAM_CAPTURE_MODE_RELAXED
-              : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
-                    thread.captureMode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    const bool isForbidden = isOwn ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+                                         thread.captureMode != CU_STREAM_CAPTURE_MODE_RELAXED
+                                   : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                         thread.captureMode == CU_STREAM_CAPTURE_MODE_GLOBAL;
     if (isForbidden || (stream != nullptr && stream->capture == capture)) {
       capture->isInvalidated = true;
       status = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;

@@ -123,9 +123,9 @@ CUresult copy2D(const Call& call, const CUDA_MEMCPY2D* shape, auto... stream) {
       shape->dstMemoryType == CU_MEMORYTYPE_HOST ? bitsOf(shape->dstHost) : shape->dstDevice;
   const CUdeviceptr from =
       shape->srcMemoryType == CU_MEMORYTYPE_HOST ? bitsOf(shape->srcHost) : shape->srcDevice;
-  const Op row = copyOp(call, to + shape->dstY * shape->dstPitch + shape->dstXInBytes,
-                        from + shape->srcY * shape->srcPitch + shape->srcXInBytes,
-                        shape->WidthInBytes);
+  const Op row =
+      copyOp(call, to + shape->dstY * shape->dstPitch + shape->dstXInBytes,
+             from + shape->srcY * shape->srcPitch + shape->srcXInBytes, shape->WidthInBytes);
   return transferRows(call, row, shape->Height, shape->dstPitch, shape->srcPitch, stream...);
 }
 

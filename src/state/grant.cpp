@@ -69,8 +69,8 @@ Result<> Grant::addCard(const CardGrant& card) {
 }
 
 GrantText Grant::text() const {
-  auto text = GrantText::of(kHeading, kVersion, "\nname ", name, "\nledger ", ledger,
-                            "\nlauncher ", launcher, "\n");
+  auto text = GrantText::of(kHeading, kVersion, "\nname ", name, "\nledger ", ledger, "\nlauncher ",
+                            launcher, "\n");
   for (const auto& [id, limits] : cards()) {
     text.add("card ", id.text(), " memory=");
     limits.memory == kNoCap ? text.add("all") : text.add(limits.memory);

@@ -56,9 +56,11 @@ void printRow(std::string_view name, std::string_view value, std::string_view un
   std::fflush(stdout);
 }
 
-std::vector<Measure> select(const std::vector<Measure>& all, const std::vector<std::string>& prefixes) {
+std::vector<Measure> select(const std::vector<Measure>& all,
+                            const std::vector<std::string>& prefixes) {
   for (const std::string& prefix : prefixes) {
-    if (std::ranges::none_of(all, [&](const Measure& one) { return one.name.starts_with(prefix); })) {
+    if (std::ranges::none_of(all,
+                             [&](const Measure& one) { return one.name.starts_with(prefix); })) {
       fail("--only: no measure starts with ", Quoted{prefix},
            "; the groups are share, pause, light, memory, cost and start");
     }
@@ -77,15 +79,16 @@ void requirePreloadable(const fs::path& library, const Setting& setting) {
   Child probe({"cat", "/proc/self/maps"}, setting.variables);
   probe.finish(30s);
   if (probe.unread().find(library.native()) == std::string::npos) {
-    fail("--library: ", Quoted{library.native()}, " cannot be preloaded: ",
-         Quoted{trimmed(probe.errors())});
+    fail("--library: ", Quoted{library.native()},
+         " cannot be preloaded: ", Quoted{trimmed(probe.errors())});
   }
 }
 
 }  // namespace
 
 int bench(const BenchOptions& options) {
-  const fs::path given = options.library ? fs::path(*options.library) : libraryFolder() / kLimiterName;
+  const fs::path given =
+      options.library ? fs::path(*options.library) : libraryFolder() / kLimiterName;
   if (!fs::is_regular_file(given)) {
     fail("--library: there is no file ", Quoted{given.native()});
   }

@@ -10,7 +10,7 @@ struct BenchOptions {
   std::optional<std::string> library;
   std::vector<std::string> only;
   std::string card;
-  double seconds = 2;
+  double seconds = 1.2;
   bool json = false;
   bool simulate = false;
 };

@@ -44,7 +44,8 @@ int demo(bool simulate) {
   fmt::print("\nA program that would keep the card busy, against its speed with no limit:\n");
   const double bare = lab.runLoad({}, "busy", "1ms", 1s);
   for (const int limit : {10, 30, 60}) {
-    const double rate = lab.runLoad(underRun("--compute", std::to_string(limit)), "busy", "1ms", 2s);
+    const double rate =
+        lab.runLoad(underRun("--compute", std::to_string(limit)), "busy", "1ms", 2s);
     fmt::print("  asked {}%, got {:.1f}%\n", limit, 100 * rate / bare);
   }
   return 0;

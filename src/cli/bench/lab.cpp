@@ -60,7 +60,8 @@ Setting Lab::underLibrary(const fs::path& library, uint64_t memory, unsigned com
           {}};
 }
 
-std::unique_ptr<Child> Lab::start(const Setting& setting, std::vector<std::string> arguments) const {
+std::unique_ptr<Child> Lab::start(const Setting& setting,
+                                  std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), {ownPath(), std::string(kWorkerCommand)});
   arguments.insert(arguments.begin(), setting.wrapper.begin(), setting.wrapper.end());
   Variables variables = setting.variables;
@@ -103,10 +104,13 @@ Lab::MemoryRun Lab::takeMemory(const Setting& setting, const loads::MemoryWay& w
                                uint64_t goal) const {
   const uint64_t before = inventory_.usedBytes(card_);
   MemoryRun run{0, CUDA_SUCCESS};
-  auto look = [&] { run.peak = std::max(run.peak, minusOrZero(inventory_.usedBytes(card_), before)); };
+  auto look = [&] {
+    run.peak = std::max(run.peak, minusOrZero(inventory_.usedBytes(card_), before));
+  };
   std::vector<std::unique_ptr<Child>> workers(way.processes);
   for (auto& worker : workers) {
-    worker = start(setting, {"memory", std::string(way.name), std::to_string(goal / way.processes)});
+    worker =
+        start(setting, {"memory", std::string(way.name), std::to_string(goal / way.processes)});
   }
   const Nanos deadline = monotonicNow() + 60s;
   for (auto& worker : workers) {

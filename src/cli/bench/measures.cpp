@@ -45,7 +45,8 @@ class Subject {
       known->second = lab_.runLoad({}, family, load, duration_ / 4);
     }
     const double rate = lab_.runLoad(limited(limit), family, load, duration_);
-    return {100 * rate / known->second, fmt::format("{:.2f} of {:.2f} rounds/s", rate, known->second)};
+    return {100 * rate / known->second,
+            fmt::format("{:.2f} of {:.2f} rounds/s", rate, known->second)};
   }
 
   Figure longestPause(std::string_view load) {
@@ -70,12 +71,12 @@ class Subject {
   }
 
   Figure launchRate(unsigned limit) {
-    const auto [bare, limited] = costOf("launch", limit, 5);
+    const auto [bare, limited] = costOf("launch", limit);
     return {100 * bare / limited, fmt::format("{:.0f} ns a launch, bare {:.0f}", limited, bare)};
   }
 
   Figure pooledAllocation() {
-    const auto [bare, limited] = costOf("pool", kNoLimit, 3);
+    const auto [bare, limited] = costOf("pool", kNoLimit);
     return {(limited - bare) / 1e3, fmt::format("{:.0f} ns, bare {:.0f}", limited, bare)};
   }
 
@@ -89,7 +90,8 @@ class Subject {
       std::ranges::for_each(workers, [](auto& worker) { worker->finish(120s); });
       return seconds;
     };
-    const auto [bare, limited] = alternate(processes == 1 ? 5 : 3, startAll, kLimit, lab_.card().totalBytes);
+    const auto [bare, limited] =
+        alternate(processes == 1 ? 5 : 3, startAll, kLimit, lab_.card().totalBytes);
     return {limited / bare, fmt::format("{:.3f} s, bare {:.3f}", limited, bare)};
   }
 
@@ -98,7 +100,8 @@ class Subject {
       return secondsTaken([&] { Child({"true"}, setting.variables).finish(10s); });
     };
     const auto [bare, limited] = alternate(301, runTrue, kLimit);
-    return {1e3 * (limited - bare), fmt::format("{:.2f} ms, bare {:.2f}", 1e3 * limited, 1e3 * bare)};
+    return {1e3 * (limited - bare),
+            fmt::format("{:.2f} ms, bare {:.2f}", 1e3 * limited, 1e3 * bare)};
   }
 
  private:
@@ -118,8 +121,11 @@ class Subject {
     return {median(bare), median(under)};
   }
 
-  Pair costOf(const std::string& call, unsigned limit, int runs) {
-    return alternate(runs, [&](const Setting& setting) { return lab_.measure(setting, {call}); }, limit);
+  Pair costOf(const std::string& call, unsigned limit) {
+    const std::unique_ptr<Child> worker = lab_.start(limited(limit), {call});
+    const Pair cost{Lab::resultOf(*worker, 60s), Lab::resultOf(*worker, 60s)};
+    worker->finish(60s);
+    return cost;
   }
 
   Lab& lab_;
@@ -137,7 +143,8 @@ std::vector<Measure> allMeasures(Lab& lab, const std::filesystem::path& library,
   for (const unsigned limit : {10, 30, 60}) {
     for (const loads::ComputeLoad& load : loads::busyLoads()) {
       all.push_back({fmt::format("share/{}/{}", limit, load.name), "% of bare", limit - 1.5,
-                     limit + 1.5, [=] { return subject->percentOfBare("busy", load.name, limit); }});
+                     limit + 1.5,
+                     [=] { return subject->percentOfBare("busy", load.name, limit); }});
     }
   }
   for (const loads::ComputeLoad& load : loads::fineLoads()) {
@@ -156,9 +163,11 @@ std::vector<Measure> allMeasures(Lab& lab, const std::filesystem::path& library,
   }
   all.insert(
       all.end(),
-      {{"cost/launch-memory-cap", "% of bare", 99, kOpen, [=] { return subject->launchRate(kNoLimit); }},
+      {{"cost/launch-memory-cap", "% of bare", 99, kOpen,
+        [=] { return subject->launchRate(kNoLimit); }},
        {"cost/launch-limit-99", "% of bare", 97, kOpen, [=] { return subject->launchRate(99); }},
-       {"cost/pooled-allocation", "us added", kOpen, 0.3, [=] { return subject->pooledAllocation(); }},
+       {"cost/pooled-allocation", "us added", kOpen, 0.3,
+        [=] { return subject->pooledAllocation(); }},
        {"start/1-process", "x bare", kOpen, 1.1, [=] { return subject->startTime(1); }},
        {"start/16-processes", "x bare", kOpen, 1.1, [=] { return subject->startTime(16); }},
        {"start/without-cuda", "ms added", kOpen, 0.3, [=] { return subject->idleStart(); }}});

@@ -52,10 +52,13 @@ double measure(const std::vector<std::string>& arguments) {
     return takeMemory(named(memoryWays(), arguments.at(1)), std::stoull(arguments.at(2)));
   }
   const Gpu gpu;
-  if (kind == "speed" || kind == "launch" || kind == "pool") {
-    return kind == "speed"    ? gpu.nanosPerIteration()
-           : kind == "launch" ? costOfEmptyLaunch(gpu)
-                              : costOfPooledAllocation(gpu);
+  if (kind == "speed") {
+    return gpu.nanosPerIteration();
+  }
+  if (kind == "launch" || kind == "pool") {
+    const CallCost cost = kind == "launch" ? costOfEmptyLaunch(gpu) : costOfPooledAllocation(gpu);
+    fmt::print("{}\n", cost.bare);
+    return cost.limited;
   }
   const auto family = kind == "busy" ? busyLoads() : kind == "light" ? lightLoads() : fineLoads();
   const std::vector<double> ends =

@@ -33,7 +33,8 @@ CUresult allocatePitched(const Call& call, CUdeviceptr* address, size_t* pitch, 
 }
 
 CUresult freeLinear(const Call& call, CUdeviceptr address) {
-  const CUresult status = call.tenant.allocations.free(address, Allocations::When::Now, call.proceed);
+  const CUresult status =
+      call.tenant.allocations.free(address, Allocations::When::Now, call.proceed);
   // The address may have come from a pool.
   call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;

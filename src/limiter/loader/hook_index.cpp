@@ -35,8 +35,8 @@ std::span<const Hook> allHooks() {
 }
 
 const Hook* hookNamed(const char* name) {
-  const bool couldBeHooked = name != nullptr && ((name[0] == 'c' && name[1] == 'u') ||
-                                                 (name[0] == 'n' && name[1] == 'v'));
+  const bool couldBeHooked =
+      name != nullptr && ((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v'));
   if (couldBeHooked) {
     for (const Hook& hook : kHooks) {
       if (sameName(hook.name, name)) {

@@ -20,8 +20,7 @@ void Account::publish() {
 
 bool Account::fits(uint64_t row, uint64_t headroom) const {
   return std::ranges::all_of(seats_, [&](const Seat& seat) {
-    return row + headroom <=
-           minusOrZero(seat.limits.memory, seat.ledger->usedByOthers(*seat.page));
+    return row + headroom <= minusOrZero(seat.limits.memory, seat.ledger->usedByOthers(*seat.page));
   });
 }
 

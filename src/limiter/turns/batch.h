@@ -13,6 +13,10 @@ class EventClock;
 
 /// Launches on one stream that are timed together, between two of our events.
 struct Batch {
+  /// What a launch takes the host in a tight loop, and with cold caches inside a framework.
+  static constexpr Nanos kQuickCall = 5us;
+  static constexpr Nanos kSlowCall = 20us;
+
   EventClock* clock = nullptr;
   /// The clock's serial when the events were taken.
   uint64_t serial = 0;
@@ -23,6 +27,8 @@ struct Batch {
 
   /// The key of the launch, where the batch is one launch timed alone.
   uint64_t sampled = 0;
+  /// How much of such a batch may be put down to the host's making the launch.
+  Nanos longestCall = kSlowCall;
   int64_t launches = 0;
   Nanos expected{};
 
@@ -38,7 +44,7 @@ struct Batch {
   Usage usage(Nanos began, Nanos ended) const {
     if (sampled != 0) {
       // The events' own time, and on an idle stream that of making the launch.
-      const Nanos overhead = std::clamp<Nanos>(closedAt - began, 1300ns, 5us);
+      const Nanos overhead = std::clamp<Nanos>(closedAt - began, 1300ns, longestCall);
       began += std::min(overhead, (ended - began) * 3 / 4);
       return {began, ended, ended - began};
     }
@@ -55,7 +61,7 @@ struct Batch {
 class Tally {
  public:
   /// A batch is cut at about this length, so that charges keep up with the work.
-  static constexpr Nanos kLongest = 1ms;
+  static constexpr Nanos kLongest = 2ms;
 
   struct Count {
     int64_t launchesLeft;

@@ -119,8 +119,9 @@ void Gate::waitForTurn(uint64_t lane) {
       }
       const Meter::Load load = meter_.load(lane);
       const int64_t window = pace.window(balance);
-      const bool hasRoom = load.launches + lanes_.launches() <= window - window / kSmallestBatchShare &&
-                           load.onLane < pace.queue(balance) && load.batches < kMostBatches;
+      const bool hasRoom =
+          load.launches + lanes_.launches() <= window - window / kSmallestBatchShare &&
+          load.onLane < pace.queue(balance) && load.batches < kMostBatches;
       progressAt = std::exchange(batchesPaid, meter_.batchesPaid()) == meter_.batchesPaid()
                        ? progressAt
                        : now;
@@ -152,6 +153,7 @@ Gate::Plan Gate::plan(const Route& route, uint64_t work) {
                       .begin = route.clock.takeSpare(),
                       .end = isAlone ? route.clock.takeSpare() : nullptr,
                       .sampled = isAlone ? work : 0,
+                      .longestCall = longestCall_,
                       .launches = 1,
                       .expected = cost.expected,
                       .openedAt = now,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/environment.h"
 #include "base/mutex.h"
 #include "limiter/call.h"
 #include "limiter/turns/lanes.h"
@@ -68,6 +69,9 @@ class Gate {
   void stop();
 
   const pid_t process_ = getpid();
+  /// A call that waits for its kernel must not pass for a slow one.
+  const Nanos longestCall_ =
+      variable("CUDA_LAUNCH_BLOCKING") == "1" ? Batch::kQuickCall : Batch::kSlowCall;
   Purse purse_;
   CostTable costs_;
   Lanes lanes_;

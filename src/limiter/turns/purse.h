@@ -15,7 +15,8 @@ class Purse {
 
   Nanos balance(Nanos now) const {
     Nanos least = Nanos::max();
-    forEachCredit([&](const Seat&, Credit credit) { least = std::min(least, credit.balance(now)); });
+    forEachCredit(
+        [&](const Seat&, Credit credit) { least = std::min(least, credit.balance(now)); });
     return least;
   }
 

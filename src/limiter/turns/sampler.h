@@ -12,8 +12,8 @@ namespace tranche {
 /// and not time, so that a kernel is picked as often as it runs, wherever it stands in a loop.
 class Sampler {
  public:
-  /// A sample costs the host about 5 us.
-  static constexpr Nanos kInterval = 2ms;
+  /// A sample costs the host about 15 us, with the batch that it cuts short.
+  static constexpr Nanos kInterval = 4ms;
 
   explicit Sampler(uint64_t seed) : dice_(seed) {}
 
