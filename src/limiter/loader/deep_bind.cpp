@@ -142,3 +142,10 @@ void repointDeepBoundObjects() {
 }
 
 }  // namespace tranche
+
+// The C library's start-up code in every object calls this profiling hook, if there is one, after
+// relocation and before the object's constructors. Nothing else lets us in at that moment.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
+  tranche::repointDeepBoundObjects();
+}

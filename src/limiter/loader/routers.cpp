@@ -47,7 +47,7 @@ void* findBeside(const void* caller, const char* name) {
   }
   void* address = nextDlsym()(handle, name);
   dlclose(handle);
-  return address;
+  return isOurs(address) ? nullptr : address;
 }
 
 /// Fails as dlsym does, with something for dlerror to say.

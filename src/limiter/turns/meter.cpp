@@ -14,7 +14,7 @@ void Meter::add(const Batch& batch) {
   if (batch.begin != nullptr && batch.serial == batch.clock->serial()) {
     inFlight_.push(batch);
   } else {
-    purse_.pay(batch.usage(batch.openedAt));
+    purse_.payInFull(batch.expected);
   }
 }
 
@@ -49,7 +49,7 @@ bool Meter::account(Batch& batch, const EventClock::Reading& reading, Nanos now)
       break;
     }
     case Progress::Lost:
-      pay(batch, batch.usage(std::max(batch.openedAt, now - batch.expected)));
+      purse_.payInFull(batch.expected);
       break;
   }
   batch.clock->retire(batch, reading);
@@ -81,11 +81,12 @@ void Meter::writeOff(const EventClock* clock) {
       return false;
     }
     const EventClock::Reading reading = batch.clock->read(batch, now);
-    if (!account(batch, reading, now)) {
-      // It is yet to run, or to run on; the future is free on the timeline.
-      const Nanos began = reading.progress == Progress::Running ? reading.began : now;
-      const Nanos ends = std::max(began + batch.expected, now);
-      pay(batch, {began, ends, ends - began});
+    if (reading.progress == Progress::Queued) {
+      purse_.payInFull(batch.expected);
+    } else if (!account(batch, reading, now)) {
+      // It will run on; the future is free on the timeline.
+      const Nanos ends = std::max(reading.began + batch.expected, now);
+      pay(batch, {reading.began, ends, ends - reading.began});
     }
     return true;
   });

@@ -33,6 +33,11 @@ class Purse {
     });
   }
 
+  /// For work whose place in time is not known, and so cannot be shown to overlap other work.
+  void payInFull(Nanos busy) const {
+    forEachCredit([&](const Seat&, Credit credit) { credit.spend(monotonicNow(), busy); });
+  }
+
  private:
   template <typename Visitor>
   void forEachCredit(Visitor visit) const {

@@ -1,0 +1,55 @@
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(Python3 REQUIRED)
+include(GoogleTest)
+include_directories(.)
+
+set(TRANCHE_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "What ./dev fetches from conda-forge")
+
+# tranche_test(name SOURCES file... LIBRARIES library...)
+function(tranche_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Tests spend their time in other processes, and compile much sooner so.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+add_subdirectory(unit)
+
+add_executable(puppet programs/memory_orders.cpp programs/puppet.cpp programs/work_orders.cpp)
+target_link_libraries(puppet PRIVATE tranche_loads)
+add_executable(static_program programs/nothing.c)
+target_link_options(static_program PRIVATE -static)
+add_executable(musl_program programs/nothing.c)
+target_link_options(musl_program PRIVATE LINKER:--dynamic-linker=/lib/ld-musl.so.1)
+
+add_library(test_host STATIC support/host.cpp)
+target_compile_definitions(test_host PUBLIC
+  TRANCHE_BUILD_DIR="${PROJECT_BINARY_DIR}" TRANCHE_DEPS_DIR="${TRANCHE_DEPS_DIR}"
+  TRANCHE_CMAKE="${CMAKE_COMMAND}")
+target_link_libraries(test_host PUBLIC tranche_child sim_machine GTest::gmock)
+
+tranche_test(process_test
+  SOURCES process/bench_test.cpp process/compute_test.cpp process/memory_test.cpp
+    process/run_test.cpp
+  LIBRARIES test_host tranche_loads nlohmann_json::nlohmann_json)
+add_subdirectory(loader)
+
+# Run by hand on a GPU host, it checks the real driver.
+add_executable(conformance gpu/conformance.cpp)
+target_link_libraries(conformance PRIVATE tranche_loads GTest::gtest_main)
+add_test(NAME SimulatorConforms COMMAND conformance)
+set_tests_properties(SimulatorConforms PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${TRANCHE_SIM_DIR};TRANCHE_SIM_MODEL=h100;TRANCHE_SIM_MACHINE=${CMAKE_CURRENT_BINARY_DIR}/machine")
+
+add_test(NAME LibraryNeedsOnlyOldGlibc
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check_library.sh $<TARGET_FILE:limiter>)
+set(headers ${TRANCHE_DEPS_DIR}/cuda/targets/x86_64-linux/include)
+if(EXISTS ${headers})
+  add_test(NAME AbiMatchesNvidiasHeaders COMMAND Python3::Interpreter
+    ${CMAKE_CURRENT_SOURCE_DIR}/abi/check_abi.py ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/src ${headers})
+endif()

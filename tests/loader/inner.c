@@ -1,0 +1,2 @@
+/* A library with nothing in it that matters. */
+int inner;

@@ -1,0 +1,4 @@
+/* Linked in ways that no preloaded library can enter. */
+int main(void) {
+  return 0;
+}

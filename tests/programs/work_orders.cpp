@@ -1,0 +1,129 @@
+#include <atomic>
+#include <future>
+
+#include "loads/compute_loads.h"
+#include "loads/kernels.h"
+#include "programs/puppet.h"
+
+namespace tranche::puppet {
+namespace {
+
+using loads::check;
+using loads::driver;
+using loads::Gpu;
+using loads::Rig;
+
+void spin(int count, Nanos length, CUstream stream) {
+  for (int i = 0; i < count; ++i) {
+    gpu().spin(static_cast<uint32_t>(static_cast<double>(length.count()) / kNanosPerIteration),
+               stream);
+  }
+}
+
+Answer timeTaken(const std::function<void()>& submit) {
+  const Nanos start = monotonicNow();
+  submit();
+  check(driver().cuCtxSynchronize());
+  return {static_cast<uint64_t>((monotonicNow() - start).count())};
+}
+
+/// spin COUNT MICROSECONDS
+Answer spinAndWait(const Words& words) {
+  return timeTaken([&] { spin(std::stoi(words.at(1)), std::stoi(words.at(2)) * 1us, nullptr); });
+}
+
+Answer spinAndReturn(const Words& words) {
+  spin(std::stoi(words.at(1)), std::stoi(words.at(2)) * 1us, nullptr);
+  return {CUDA_SUCCESS};
+}
+
+/// load NAME ROUNDS
+Answer runLoad(const Words& words) {
+  const Rig rig(gpu(), kNanosPerIteration);
+  const loads::Round round = named(loads::busyLoads(), words.at(1)).prepare(rig);
+  return timeTaken([&] {
+    for (int left = std::stoi(words.at(2)); left > 0; --left) {
+      round();
+    }
+  });
+}
+
+Answer destroyBusyStreams(const Words& /*words*/) {
+  for (int i = 0; i < 50; ++i) {
+    CUstream stream = Gpu::makeStream();
+    spin(20, i % 2 == 0 ? 20us : 300us, stream);
+    check(driver().cuStreamDestroy_v2(stream));
+  }
+  return {driver().cuCtxSynchronize()};
+}
+
+Answer destroyBusyContexts(const Words& /*words*/) {
+  for (int i = 0; i < 20; ++i) {
+    CUcontext context = nullptr;
+    check(driver().cuCtxCreate_v2(&context, 0, gpu().device()));
+    CUfunction kernel = Gpu::load(loads::spinPtx(), "spin");
+    CUstream stream = Gpu::makeStream();
+    for (int launch = 0; launch < 500; ++launch) {
+      check(Gpu::launch(kernel, stream));
+    }
+    check(driver().cuCtxDestroy_v2(context));
+  }
+  return {driver().cuCtxSetCurrent(gpu().context())};
+}
+
+Answer captureBesideLaunches(const Words& /*words*/) {
+  std::atomic<int> launches = 0;
+  std::atomic<bool> isDone = false;
+  CUstream busy = Gpu::makeStream();
+  std::future<void> launcher = std::async(std::launch::async, [&] {
+    check(driver().cuCtxSetCurrent(gpu().context()));
+    for (; !isDone; ++launches) {
+      spin(1, 100us, busy);
+    }
+  });
+  const std::shared_ptr<void> stopLauncher(nullptr, [&](void*) { isDone = true; });
+  CUstream stream = Gpu::makeStream();
+  for (int i = 0; i < 10; ++i) {
+    // Our own batch is still open when the capture starts, and the meter runs during it.
+    spin(10, 20us, stream);
+    CUgraphExec exec = loads::captureGraph(stream, [&](CUstream captured) {
+      for (const int seen = launches;
+           launches < seen + 150 && launcher.wait_for(1ms) != std::future_status::ready;) {
+        spin(1, 20us, captured);
+      }
+    });
+    check(driver().cuGraphLaunch(exec, stream));
+  }
+  isDone = true;
+  launcher.get();
+  return {driver().cuCtxSynchronize()};
+}
+
+/// Leaves a thread launching for ever.
+Answer spinInBackground(const Words& /*words*/) {
+  std::promise<void> started;
+  std::thread([&started, kernel = gpu().spinKernel(), context = gpu().context()] {
+    driver().cuCtxSetCurrent(context);
+    for (int launches = 0; Gpu::launch(kernel) == CUDA_SUCCESS; ++launches) {
+      if (launches == 1000) {
+        started.set_value();
+      }
+    }
+  }).detach();
+  started.get_future().wait();
+  return {CUDA_SUCCESS};
+}
+
+}  // namespace
+
+Orders workOrders() {
+  return {{"spin", spinAndWait},
+          {"queue", spinAndReturn},
+          {"load", runLoad},
+          {"destroy-busy-streams", destroyBusyStreams},
+          {"destroy-busy-contexts", destroyBusyContexts},
+          {"capture-beside-launches", captureBesideLaunches},
+          {"spin-in-background", spinInBackground}};
+}
+
+}  // namespace tranche::puppet

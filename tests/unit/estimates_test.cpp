@@ -1,0 +1,57 @@
+#include "limiter/memory/estimates.h"
+
+#include "limiter/turns/batch.h"
+#include "limiter/turns/cost_table.h"
+#include "support/property.h"
+
+namespace tranche::test {
+namespace {
+
+TEST(ImageBytes, CountsThePtxsVariables) {
+  EXPECT_GE(imageBytes(".version 6.0\n.global .align 8 .f32 table[1000][1000];"), 4'000'000);
+  EXPECT_LT(imageBytes(".version 6.0\n.entry k() { st.global.f32 [9999999999], 1; }"), 4 * kMiB);
+}
+
+PROPERTY(ImageBytes, StaysInsideAnyImage) {
+  auto image = *rc::gen::arbitrary<std::vector<char>>();
+  const std::string start =
+      *rc::gen::element<std::string>("\177ELF\2", ".version 6 .global .b8 a[");
+  image.insert(image.begin(), start.begin(), start.end());
+  image.shrink_to_fit();
+  RC_ASSERT(imageBytes(image.data(), image.size()) <= 2 * kBeyondAnyCard);
+}
+
+TEST(ArrayBytes, DoesNotWrap) {
+  const CUDA_ARRAY3D_DESCRIPTOR shape{1ULL << 32U, 1ULL << 32U, 4, CU_AD_FORMAT_FLOAT, 4, 0};
+  EXPECT_GE(arrayBytes(shape, 1), kBeyondAnyCard);
+}
+
+TEST(CostTable, TrustsALaunchToBeSmallOnlyAfterSeveralSamples) {
+  const auto costs = std::make_unique<CostTable>();
+  const uint64_t key = workKey(&costs, 128);
+  EXPECT_EQ(costs->find(key).expected, CostTable::kUnknown);
+  costs->learn(key, 5ms);
+  costs->learn(key, 20us);
+  EXPECT_FALSE(costs->find(key).isSmall);
+  costs->learn(key, 20us);
+  EXPECT_EQ(costs->find(key).expected, 20us);
+  EXPECT_TRUE(costs->find(key).isSmall);
+  EXPECT_FALSE(costs->find(workKey(&costs, 256)).isSmall);
+  costs->learn(key, 1ms);
+  EXPECT_FALSE(costs->find(key).isSmall);
+}
+
+TEST(Batch, PaysForSparseLaunchesByEstimate) {
+  const Batch batch{.launches = 10, .expected = 200us, .openedAt = 1s, .closedAt = 1s + 5ms};
+  EXPECT_EQ(batch.usage(1s, 1s + 5010us).busy, 200us);
+}
+
+TEST(Batch, PaysInFullForLaunchesThatTurnOutLong) {
+  Batch batch{.launches = 10, .expected = 50us, .openedAt = 1s, .closedAt = 1s};
+  EXPECT_EQ(batch.usage(1s, 1s + 10ms).busy, 10ms);
+  batch.wasInterrupted = true;
+  EXPECT_EQ(batch.usage(1s, 1s + 10ms).busy, 50us);
+}
+
+}  // namespace
+}  // namespace tranche::test

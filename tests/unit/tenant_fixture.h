@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "limiter/memory/account.h"
+#include "support/scratch.h"
+
+namespace tranche::test {
+
+/// Stands for one process of a tenant: a row of its own in the ledger at `path`.
+struct Member {
+  Member(const std::string& path, const Limits& limits) {
+    if (const Result<> joined = ledger.join(path, 0600); !joined) {
+      throw std::runtime_error(std::string(joined.error().message()));
+    }
+    seat.ledger = &ledger;
+    seat.page = *ledger.card(CardId{});
+    seat.limits = limits;
+  }
+
+  Ledger ledger;
+  Seat seat;
+  Account account{Seats(&seat, 1)};
+};
+
+}  // namespace tranche::test
