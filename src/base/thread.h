@@ -6,6 +6,12 @@
 
 namespace tranche {
 
+/// Tells the living threads apart.
+inline const void* thisThread() {
+  static constinit thread_local char marker;
+  return &marker;
+}
+
 using PthreadCreate = decltype(&pthread_create);
 
 /// Runs `object.run()` on a thread that no signal of the program's can land on.

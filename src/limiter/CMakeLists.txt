@@ -8,7 +8,7 @@ tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   ${loader} loader/stubs.S
   cards.cpp context_life.cpp contexts.cpp log.cpp preload.cpp submit.cpp tenant.cpp terms.cpp
   hooks/allocations.cpp hooks/code.cpp hooks/contexts.cpp hooks/copies.cpp hooks/figures.cpp
-  hooks/launches.cpp hooks/lookups.cpp hooks/pools.cpp
+  hooks/launches.cpp hooks/lookups.cpp hooks/pools.cpp hooks/waits.cpp
   memory/account.cpp memory/allocations.cpp memory/card_memory.cpp memory/code.cpp
   memory/estimates.cpp memory/exports.cpp memory/graphs.cpp memory/handles.cpp
   memory/own_figure.cpp memory/pooled.cpp memory/pools.cpp

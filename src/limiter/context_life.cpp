@@ -177,7 +177,7 @@ CUresult createStream(Context* context, DriverCall call) {
 CUresult destroyStream(Tenant& tenant, CUstream stream, DriverCall call) {
   if (Context* context = stream == nullptr ? nullptr : tenant.contexts.of(stream)) {
     --context->streams;
-    context->card->gate().close({context->clock, stream, tenant.streams});
+    context->card->gate().forget({context->clock, stream, tenant.streams});
   }
   tenant.code.forgetProofs();
   tenant.contexts.forgetStreams();

@@ -15,11 +15,7 @@ const void* placeOf(CUstream stream) {
 
 /// A job that only launches still takes memory, by routes that we may not know.
 void correctNowAndThen(Tenant& tenant) {
-  constexpr unsigned kLaunchesPerLook = 1024;
-  static constinit thread_local unsigned launches = 0;
-  if (++launches % kLaunchesPerLook == 0) {
-    tenant.cards.forEach([](Card& card) { card.memory().correctIfOlderThan(250ms); });
-  }
+  tenant.cards.forEach([](Card& card) { card.memory().correctIfOlderThan(250ms); });
 }
 
 Context* contextToCharge(Tenant& tenant, CUstream stream) {
@@ -27,6 +23,19 @@ Context* contextToCharge(Tenant& tenant, CUstream stream) {
 }
 
 }  // namespace
+
+bool admitAtOnce(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream) {
+  // The long way round is where NVML is read.
+  constexpr unsigned kLaunchesPerLook = 1024;
+  static constinit thread_local unsigned launches = 0;
+  if (++launches % kLaunchesPerLook == 0 || !tenant.code.isProven(function, placeOf(stream))) {
+    return false;
+  }
+  Context* context = gatedContext(tenant, stream);
+  return context == nullptr ||
+         context->card->gate().tryJoin({context->clock, stream, tenant.streams},
+                                       workKey(function, threads));
+}
 
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call) {
@@ -67,6 +76,19 @@ CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream strea
     tenant.code.prove(exec, place);
   }
   return status;
+}
+
+CUresult awaitWork(Tenant& tenant, DriverCall call) {
+  Context* context = tenant.cards.areGated() ? tenant.contexts.current() : nullptr;
+  return context == nullptr ? call()
+                            : context->card->gate().await(context->clock, tenant.streams, call);
+}
+
+CUresult interruptStream(Tenant& tenant, CUstream stream, DriverCall call) {
+  return awaitWork(tenant, [&] {
+    tenant.streams.interrupt(stream);
+    return call();
+  });
 }
 
 }  // namespace tranche

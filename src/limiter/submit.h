@@ -5,21 +5,35 @@
 
 namespace tranche {
 
-/// `work` is from workKey, and `stream` is not null.
-inline CUresult passGate(Tenant& tenant, CUstream stream, uint64_t work, DriverCall call) {
+/// Null if work on `stream`, which is not null, need not pass a gate.
+inline Context* gatedContext(Tenant& tenant, CUstream stream) {
   Context* context = tenant.cards.areGated() ? tenant.contexts.of(stream) : nullptr;
-  if (context == nullptr || !context->card->gate().isLimiting() ||
-      tenant.streams.isCaptured(stream)) {
-    return call();
-  }
-  return context->card->gate().submit({context->clock, stream, tenant.streams}, work, call);
+  const bool isGated = context != nullptr && context->card->gate().isLimiting() &&
+                       !tenant.streams.isCaptured(stream);
+  return isGated ? context : nullptr;
 }
 
-/// `threads` is the size of the grid.
+/// `work` is from workKey.
+inline CUresult passGate(Tenant& tenant, CUstream stream, uint64_t work, DriverCall call) {
+  Context* context = gatedContext(tenant, stream);
+  return context == nullptr
+             ? call()
+             : context->card->gate().submit({context->clock, stream, tenant.streams}, work, call);
+}
+
+/// Whether a launch needs nothing but the driver: it takes no new memory, and has been counted
+/// into an open batch. `threads` is the size of the grid. Takes no lock and makes no system call.
+bool admitAtOnce(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream);
+
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call);
 
 enum class GraphUse { Upload, Launch };
 CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream stream, DriverCall call);
+
+/// Makes a call that may wait for work in flight.
+CUresult awaitWork(Tenant& tenant, DriverCall call);
+/// Makes a call that puts a wait or a host copy in `stream`.
+CUresult interruptStream(Tenant& tenant, CUstream stream, DriverCall call);
 
 }  // namespace tranche

@@ -38,6 +38,14 @@ Round mixed(const Rig& rig) {
   };
 }
 
+/// One launch in hundreds is most of the work, and nothing sets it apart but its argument.
+Round rareLong(const Rig& rig) {
+  return [&] {
+    spinMany(rig, 300, 10us, rig.stream());
+    spinMany(rig, 1, 8ms, rig.stream());
+  };
+}
+
 Round graph(const Rig& rig) {
   CUgraphExec exec = captureGraph(rig.stream(), [&](CUstream in) { spinMany(rig, 200, 50us, in); });
   return [&rig, exec] { check(driver().cuGraphLaunch(exec, rig.stream())); };
@@ -121,6 +129,7 @@ constexpr auto kBusyLoads = std::to_array<ComputeLoad>({
     {"1ms", kernels<10, 1000>},
     {"25ms", kernels<1, 25000>},
     {"mixed", mixed},
+    {"rare-long", rareLong},
     {"graph", graph},
     {"overlapping-streams", fourStreams<10, 1000, Grid::Sliver>},
     {"contending-streams", fourStreams<50, 20, Grid::Whole>},

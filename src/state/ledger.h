@@ -37,7 +37,9 @@ class Ledger {
   Result<LedgerCard*> card(const CardId& id);
 
   /// Sets what this row holds.
-  void publish(LedgerCard& card, uint64_t bytes) const { card.bytes[row_].store(bytes); }
+  void publish(LedgerCard& card, uint64_t bytes) const {
+    card.bytes[row_].store(bytes, std::memory_order_release);
+  }
   /// What the rest of the tenant holds: the other rows, and all exported memory.
   uint64_t usedByOthers(const LedgerCard& card) const;
 

@@ -137,8 +137,10 @@ TEST_F(Driver, TakesTheHeapAtTheFirstLaunchThatNeedsIt) {
   check(cu.cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, kGiB));
   check(Gpu::launch(gpu.emptyKernel()));
   EXPECT_LT(takenMiB(), 16);
-  check(Gpu::launch(Gpu::load(heapPtx(), "greedy")));
-  EXPECT_NEAR(takenMiB(), 1024, 16);
+  CUfunction greedy = Gpu::load(heapPtx(), "greedy");
+  const int64_t loaded = takenMiB();
+  check(Gpu::launch(greedy));
+  EXPECT_NEAR(takenMiB() - loaded, 1024, 16);
 }
 
 TEST_F(Driver, ReturnsADestroyedContextsMemory) {

@@ -223,6 +223,7 @@ class Worker:
 def limited_by(library, limit, cache):
     return {
         "LD_PRELOAD": os.path.abspath(library),
+        "CUDA_REDIRECT": os.path.abspath(library),
         "CUDA_DEVICE_MEMORY_LIMIT": "10g",
         "CUDA_DEVICE_SM_LIMIT": str(limit),
         "GPU_CORE_UTILIZATION_POLICY": "force",

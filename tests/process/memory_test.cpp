@@ -127,8 +127,8 @@ TEST_F(Memory, IsShownAsTheCapByCudaAndBothFormsOfNvml) {
     const uint64_t free = cuda.at(0);
     const uint64_t used = usedOnCard() - strangers;
     EXPECT_THAT(cuda, testing::ElementsAre(Le(kCap - used), kCap, kCap));
-    EXPECT_THAT(
-        nvml, testing::ElementsAre(free, kCap, kCap - free, free, kCap, isAbout(used), kCap - free - nvml.at(5)));
+    EXPECT_THAT(nvml, testing::ElementsAre(free, kCap, kCap - free, free, kCap, isAbout(used),
+                                           kCap - free - nvml.at(5)));
   }
 }
 
@@ -141,7 +141,8 @@ TEST_F(Memory, ThatIsShownAsFreeCanBeTaken) {
 TEST_F(Memory, IsShownToAProcessThatUsesOnlyNvml) {
   const auto worker = startOnCard({kPuppet}, limitedTo("4g"));
   worker->ask("allocate 1000");
-  EXPECT_THAT(start({kPuppet}, limitedTo("4g"))->askAll("nvml-figures 0").at(5), isAbout(usedOnCard()));
+  EXPECT_THAT(start({kPuppet}, limitedTo("4g"))->askAll("nvml-figures 0").at(5),
+              isAbout(usedOnCard()));
 }
 
 TEST_F(Memory, IsChargedToTheRightCardWhenCardsAreReordered) {

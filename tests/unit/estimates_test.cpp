@@ -2,6 +2,7 @@
 
 #include "limiter/turns/batch.h"
 #include "limiter/turns/cost_table.h"
+#include "limiter/turns/sampler.h"
 #include "support/property.h"
 
 namespace tranche::test {
@@ -39,6 +40,20 @@ TEST(CostTable, TrustsALaunchToBeSmallOnlyAfterSeveralSamples) {
   EXPECT_FALSE(costs->find(workKey(&costs, 256)).isSmall);
   costs->learn(key, 1ms);
   EXPECT_FALSE(costs->find(key).isSmall);
+}
+
+TEST(Sampler, PicksEveryPartOfALoopThatLaunchesInBursts) {
+  constexpr int kBurst = 124;
+  Sampler sampler(1);
+  std::array<int, 4> picksByQuarter{};
+  Nanos now = 1h;
+  for (int round = 0; round < 500; ++round, now += 12ms) {
+    for (int launch = 0; launch < kBurst; ++launch, now += 4us) {
+      sampler.take(now) ? void(++picksByQuarter[launch * 4 / kBurst]) : sampler.count(1);
+    }
+  }
+  const auto [fewest, most] = std::ranges::minmax(picksByQuarter);
+  EXPECT_GT(fewest, most * 3 / 4);
 }
 
 TEST(Batch, PaysForSparseLaunchesByEstimate) {

@@ -52,6 +52,8 @@ fs::path Lab::linkTo(const fs::path& target) {
 Setting Lab::underLibrary(const fs::path& library, uint64_t memory, unsigned compute) {
   const fs::path cache = scratch_ / fmt::format("tenant-{}.cache", ++filesMade_);
   return {{{"LD_PRELOAD", library},
+           // Away from its usual path and without this, HAMi-core limits nothing.
+           {"CUDA_REDIRECT", library},
            {"CUDA_DEVICE_MEMORY_LIMIT", fmt::format("{}m", memory / kMiB)},
            {"CUDA_DEVICE_SM_LIMIT", std::to_string(compute)},
            {"GPU_CORE_UTILIZATION_POLICY", "force"},

@@ -38,8 +38,7 @@ CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transf
   if (call.tenant.cards.areGated() && isOnCard()) {
     return transfer(call, kind, bytes, stream);
   }
-  call.tenant.streams.interrupt(stream);
-  return call.proceed();
+  return interruptStream(call.tenant, stream, call.proceed);
 }
 
 bool isDeviceMemory(CUdeviceptr address) {

@@ -1,5 +1,6 @@
 // TRANCHE_HOOK(name, handler) exports `name`. Where limits apply, a call goes to
-// handler(call, arguments...); otherwise straight to the driver.
+// handler(call, arguments...); otherwise straight to the driver. TRANCHE_HOOK_QUICK first asks
+// isClear(tenant, default stream, arguments...) whether the handler can be skipped.
 #pragma once
 
 #include "abi/export.h"
@@ -19,12 +20,30 @@ struct Call {
   }
 };
 
+inline bool noShortcut(const auto&... /*arguments*/) {
+  return false;
+}
+
 template <typename Hook, typename Signature>
 struct Thunk;
 
 template <typename Hook, typename... Args>
 struct Thunk<Hook, CUresult(Args...)> {
   static CUresult enter(Args... args) {
+    // A jump to the driver, with the arguments still where the program put them.
+    if (Tenant* tenant = Tenant::ifStarted();
+        tenant != nullptr && Hook::shortcut(*tenant, defaultStream(), args...)) {
+      return (cuda().*Hook::kOriginal)(args...);
+    }
+    return handle(args...);
+  }
+
+ private:
+  static CUstream defaultStream() {
+    return Hook::kIsPerThread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  }
+
+  [[gnu::noinline]] static CUresult handle(Args... args) {
     const auto* driver = findLibrary<CudaTable>();
     if (driver == nullptr || !(driver->*Hook::kOriginal)) {
       return CUDA_ERROR_NOT_FOUND;
@@ -34,8 +53,7 @@ struct Thunk<Hook, CUresult(Args...)> {
     if (tenant.state != Tenant::State::Limited) {
       return tenant.state == Tenant::State::Broken ? CUDA_ERROR_NOT_PERMITTED : proceed();
     }
-    CUstream stream = Hook::kIsPerThread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    return Hook::handle(Call{tenant, proceed, stream}, args...);
+    return Hook::handle(Call{tenant, proceed, defaultStream()}, args...);
   }
 };
 
@@ -43,16 +61,18 @@ struct Thunk<Hook, CUresult(Args...)> {
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TRANCHE_HOOK(name, handler)                                                         \
+#define TRANCHE_HOOK_QUICK(name, handler, isClear)                                          \
   namespace {                                                                               \
   struct Hook_##name {                                                                      \
     static constexpr auto kOriginal = &CudaTable::name;                                     \
     static constexpr bool kIsPerThread = usesPerThreadStream(#name);                        \
     static CUresult handle(const Call& call, auto... args) { return handler(call, args...); } \
+    static bool shortcut(Tenant& tenant, auto... args) { return isClear(tenant, args...); } \
   };                                                                                        \
   }                                                                                         \
   TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))
 
+#define TRANCHE_HOOK(name, handler) TRANCHE_HOOK_QUICK(name, handler, noShortcut)
 #define TRANCHE_HOOK_PTSZ(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptsz, handler)
 #define TRANCHE_HOOK_PTDS(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptds, handler)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,6 +1,4 @@
-// Kernels and graphs, and what else a stream may be doing between them.
-
-#include <tuple>
+// Kernels and graphs, and their capture.
 
 #include "limiter/hooks/hook.h"
 #include "limiter/submit.h"
@@ -25,6 +23,21 @@ CUresult launchConfigured(const Call& call, const CUlaunchConfig* config, CUfunc
   return config == nullptr ? call.proceed()
                            : launchKernel(call.tenant, function, threadsIn(*config),
                                           call.stream(config->hStream), call.proceed);
+}
+
+bool isLaunchClear(Tenant& tenant, CUstream defaultStream, CUfunction function, unsigned gridX,
+                   unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
+                   unsigned blockZ, unsigned /*sharedBytes*/, CUstream stream,
+                   auto... /*parameters*/) {
+  const uint64_t threads = uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ;
+  return admitAtOnce(tenant, function, threads, stream == nullptr ? defaultStream : stream);
+}
+
+bool isConfiguredClear(Tenant& tenant, CUstream defaultStream, const CUlaunchConfig* config,
+                       CUfunction function, auto... /*parameters*/) {
+  return config != nullptr &&
+         admitAtOnce(tenant, function, threadsIn(*config),
+                     config->hStream == nullptr ? defaultStream : config->hStream);
 }
 
 /// The one call passes each card's gate in turn.
@@ -57,16 +70,13 @@ CUresult endCapture(const Call& call, CUstream stream, CUgraph* /*graph*/) {
   return call.tenant.streams.endCapture(call.stream(stream), call.proceed);
 }
 
-CUresult interrupt(const Call& call, auto... arguments) {
-  call.tenant.streams.interrupt(call.stream(std::get<CUstream>(std::tuple(arguments...))));
-  return call.proceed();
-}
-
 }  // namespace
 
-TRANCHE_HOOK_PTSZ(cuLaunchKernel, launch);
+TRANCHE_HOOK_QUICK(cuLaunchKernel, launch, isLaunchClear);
+TRANCHE_HOOK_QUICK(cuLaunchKernel_ptsz, launch, isLaunchClear);
 TRANCHE_HOOK_PTSZ(cuLaunchCooperativeKernel, launch);
-TRANCHE_HOOK_PTSZ(cuLaunchKernelEx, launchConfigured);
+TRANCHE_HOOK_QUICK(cuLaunchKernelEx, launchConfigured, isConfiguredClear);
+TRANCHE_HOOK_QUICK(cuLaunchKernelEx_ptsz, launchConfigured, isConfiguredClear);
 TRANCHE_HOOK(cuLaunchCooperativeKernelMultiDevice, launchOnCards);
 TRANCHE_HOOK(cuLaunch, launchGrid);
 TRANCHE_HOOK(cuLaunchGrid, launchGrid);
@@ -78,23 +88,5 @@ TRANCHE_HOOK_PTSZ(cuStreamBeginCapture, beginCapture);
 TRANCHE_HOOK_PTSZ(cuStreamBeginCapture_v2, beginCapture);
 TRANCHE_HOOK_PTSZ(cuStreamBeginCaptureToGraph, beginCapture);
 TRANCHE_HOOK_PTSZ(cuStreamEndCapture, endCapture);
-
-TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamWaitEvent, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamWaitValue32, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamWaitValue32_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamWaitValue64, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamWaitValue64_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuWaitExternalSemaphoresAsync, interrupt);
-TRANCHE_HOOK_PTSZ(cuLaunchHostFunc, interrupt);
-TRANCHE_HOOK_PTSZ(cuLaunchHostFunc_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuStreamAddCallback, interrupt);
 
 }  // namespace tranche

@@ -1,4 +1,4 @@
-// Stream-ordered allocation, and the synchronising calls at which its memory is returned.
+// Stream-ordered allocation.
 
 #include "limiter/hooks/hook.h"
 #include "limiter/memory/pooled.h"
@@ -97,9 +97,5 @@ TRANCHE_HOOK(cuMemGetMemPool, getPool);
 TRANCHE_HOOK(cuMemPoolDestroy, destroyPool);
 TRANCHE_HOOK(cuMemPoolTrimTo, mayReturnMemory);
 TRANCHE_HOOK(cuDeviceGraphMemTrim, trimGraphMemory);
-TRANCHE_HOOK_PTSZ(cuStreamSynchronize, mayReturnMemory);
-TRANCHE_HOOK(cuEventSynchronize, mayReturnMemory);
-TRANCHE_HOOK(cuCtxSynchronize, mayReturnMemory);
-TRANCHE_HOOK(cuCtxSynchronize_v2, mayReturnMemory);
 
 }  // namespace tranche

@@ -54,6 +54,7 @@ bool Account::reserve(uint64_t bytes, uint64_t headroom) {
   }
   reserved_ += bytes;
   publish();
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   if (bytes != 0 && !fits(row(), headroom)) {
     reserved_ -= bytes;
     publish();

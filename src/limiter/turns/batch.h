@@ -21,6 +21,9 @@ struct Batch {
   /// The clock's serial when the events were taken.
   uint64_t serial = 0;
   uint64_t lane = 0;
+  CUstream stream = nullptr;
+  /// The thread that opened it.
+  const void* opener = nullptr;
   CUevent begin = nullptr;
   /// Null if the stream's thread went away before we could record one.
   CUevent end = nullptr;

@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 
-#include "base/thread.h"
 #include "limiter/loader/threads.h"
 #include "limiter/log.h"
 
@@ -63,6 +62,41 @@ CUresult Gate::submitInNewBatch(const Route& route, uint64_t work, DriverCall ca
     futexWake(isParked_);
   }
   return status;
+}
+
+// A batch left open over a wait is charged by estimate, which a rare long launch would slip past.
+// Closing it costs about 5 us, so that is paid for out of the time that waits have been taking.
+CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call) {
+  constexpr Nanos kWaitPerClose = 250us;
+  constexpr int64_t kMostCloses = 16;
+  if (closesEarned_.load(std::memory_order_relaxed) > 0) {
+    closeOwnBatches(clock, streams);
+  }
+  const Nanos start = monotonicNow();
+  const CUresult status = call();
+  if (const int64_t earned = (monotonicNow() - start) / kWaitPerClose; earned > 0) {
+    closesEarned_ = std::min(closesEarned_ + earned, kMostCloses);
+  }
+  return status;
+}
+
+void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
+  const Lock streamsLock(streamsMutex_);
+  auto nextStream = [&] {
+    const Lock lock(mutex_);
+    return lanes_.findStream(
+        [&](const Batch& batch) { return batch.clock == &clock && batch.opener == thisThread(); });
+  };
+  while (CUstream stream = nextStream()) {
+    const RelaxedCapture relaxed;
+    close({clock, stream, streams});
+    --closesEarned_;
+  }
+}
+
+void Gate::forget(const Route& route) {
+  const Lock streamsLock(streamsMutex_);
+  close(route);
 }
 
 void Gate::close(const Route& route) {
@@ -150,6 +184,8 @@ Gate::Plan Gate::plan(const Route& route, uint64_t work) {
   Plan plan{.batch = {.clock = &route.clock,
                       .serial = isStopped_ ? 0 : route.clock.serial(),
                       .lane = route.lane(),
+                      .stream = route.stream,
+                      .opener = thisThread(),
                       .begin = route.clock.takeSpare(),
                       .end = isAlone ? route.clock.takeSpare() : nullptr,
                       .sampled = isAlone ? work : 0,

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "base/mutex.h"
+#include "base/thread.h"
 #include "limiter/call.h"
 #include "limiter/turns/lanes.h"
 #include "limiter/turns/meter.h"
@@ -25,8 +26,7 @@ class Gate {
     const Streams& streams;
 
     uint64_t lane() const {
-      static constinit thread_local char thisThread;
-      const void* queue = stream == CU_STREAM_PER_THREAD ? static_cast<void*>(&thisThread) : stream;
+      const void* queue = stream == CU_STREAM_PER_THREAD ? thisThread() : stream;
       return scramble(bitsOf(queue) ^ bitsOf(&clock) << 16U) | uint64_t{1} << 63U;
     }
   };
@@ -35,16 +35,21 @@ class Gate {
 
   bool isLimiting() const { return purse_.ceiling() < kWholeCard; }
 
-  /// `work` is from workKey.
-  CUresult submit(const Route& route, uint64_t work, DriverCall call) {
+  /// Counts a launch into its stream's open batch, if it may go at once. `work` is from workKey.
+  bool tryJoin(const Route& route, uint64_t work) {
     const Cost cost = costs_.find(work);
-    return cost.isSmall && lanes_.tryJoin(route.lane(), cost.expected)
-               ? call()
-               : submitInNewBatch(route, work, call);
+    return cost.isSmall && lanes_.tryJoin(route.lane(), cost.expected);
   }
 
-  /// Ends the stream's open batch.
-  void close(const Route& route);
+  CUresult submit(const Route& route, uint64_t work, DriverCall call) {
+    return tryJoin(route, work) ? call() : submitInNewBatch(route, work, call);
+  }
+
+  /// Makes a call that may wait for this thread's work in the current context.
+  CUresult await(EventClock& clock, const Streams& streams, DriverCall call);
+
+  /// Call before the stream is destroyed.
+  void forget(const Route& route);
 
   /// Pays for a context's work and stops using its events.
   void abandon(EventClock& clock);
@@ -62,6 +67,8 @@ class Gate {
   CUresult submitInNewBatch(const Route& route, uint64_t work, DriverCall call);
   void waitForTurn(uint64_t lane);
   Plan plan(const Route& route, uint64_t work);
+  void close(const Route& route);
+  void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
   void seal(Batch batch);
   void sealOpenedBefore(Nanos time);
@@ -75,6 +82,10 @@ class Gate {
   Purse purse_;
   CostTable costs_;
   Lanes lanes_;
+
+  /// Keeps a stream alive while its batch is closed from a call that does not name it.
+  Mutex streamsMutex_;
+  std::atomic<int64_t> closesEarned_{0};
 
   Mutex mutex_;
   Meter meter_{purse_, costs_};

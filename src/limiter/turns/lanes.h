@@ -62,6 +62,12 @@ class Lanes {
     });
   }
 
+  /// The stream of some open batch that `isWanted`, or null.
+  CUstream findStream(FunctionRef<bool(const Batch&)> isWanted) const {
+    const auto* found = std::ranges::find_if(open_, isWanted, &Slot::batch);
+    return found == open_.end() ? nullptr : (*found)->batch.stream;
+  }
+
   int64_t openCount() const { return static_cast<int64_t>(open_.size()); }
 
   /// The launches in all open batches.

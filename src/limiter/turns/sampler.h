@@ -8,8 +8,10 @@
 
 namespace tranche {
 
-/// Picks the small launches that are timed alone, to keep their estimates true. It counts launches
-/// and not time, so that a kernel is picked as often as it runs, wherever it stands in a loop.
+/// Picks the small launches that are timed alone, to keep their estimates true.
+///
+/// Only a random count ever picks a launch. The clock would pick those that follow a wait, and
+/// never see the rest of the program's loop.
 class Sampler {
  public:
   /// A sample costs the host about 15 us, with the batch that it cuts short.
@@ -17,31 +19,45 @@ class Sampler {
 
   explicit Sampler(uint64_t seed) : dice_(seed) {}
 
-  void count(int64_t launches) { untilSample_ -= launches; }
+  void count(int64_t launches) {
+    untilSample_ -= launches;
+    launches_ += launches;
+  }
   /// How many launches may pass before one is due.
   int64_t untilSample() const { return untilSample_; }
 
   /// Whether to time the launch in hand alone.
   bool take(Nanos now) {
-    // If the launches have become far slower, the count would take too long to run out.
-    const Nanos elapsed = std::max(now - sampledAt_, 1ns);
-    if (untilSample_ > 0 && elapsed < 4 * kInterval) {
+    // Long enough to see bursts and the waits between them as one rate.
+    constexpr Nanos kRateSpan = 16 * kInterval;
+    if (now - countedSince_ >= kRateSpan) {
+      const int64_t perInterval = launches_ * kInterval / (now - countedSince_);
+      // A job that does nothing but launch has no slack to hide samples in.
+      constexpr int64_t kRelentless = 512;
+      meanGap_ =
+          std::clamp(perInterval * (1 + perInterval / kRelentless), kShortestGap, kLongestGap);
+      untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;
+      launches_ = 0;
+      countedSince_ = now;
+    }
+    if (untilSample_ > 0) {
       return false;
     }
-    constexpr int64_t kShortestGap = 4;
-    constexpr int64_t kLongestGap = 2048;
-    const int64_t perInterval = (gap_ - untilSample_ + 1) * kInterval / elapsed;
-    const int64_t mean = std::clamp(perInterval, kShortestGap, kLongestGap);
-    gap_ = untilSample_ = static_cast<int64_t>(dice_.between(mean / 2, mean * 3 / 2));
-    sampledAt_ = now;
+    untilSample_ = randomGap();
     return true;
   }
 
  private:
+  static constexpr int64_t kShortestGap = 6;
+  static constexpr int64_t kLongestGap = 4096;
+
+  int64_t randomGap() { return static_cast<int64_t>(dice_.between(1, 2 * meanGap_)); }
+
   Dice dice_;
-  int64_t gap_ = 0;
+  int64_t meanGap_ = kShortestGap;
   int64_t untilSample_ = 0;
-  Nanos sampledAt_{};
+  int64_t launches_ = 0;
+  Nanos countedSince_{};
 };
 
 }  // namespace tranche

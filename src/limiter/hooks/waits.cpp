@@ -1,0 +1,47 @@
+// Calls in which the host waits for the card, or a stream for something else.
+
+#include <tuple>
+
+#include "limiter/hooks/hook.h"
+#include "limiter/submit.h"
+
+namespace tranche {
+namespace {
+
+CUresult synchronise(const Call& call, auto... /*arguments*/) {
+  const CUresult status = awaitWork(call.tenant, call.proceed);
+  call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
+  return status;
+}
+
+CUresult interrupt(const Call& call, auto... arguments) {
+  return interruptStream(call.tenant, call.stream(std::get<CUstream>(std::tuple(arguments...))),
+                         call.proceed);
+}
+
+}  // namespace
+
+TRANCHE_HOOK_PTSZ(cuStreamSynchronize, synchronise);
+TRANCHE_HOOK(cuEventSynchronize, synchronise);
+TRANCHE_HOOK(cuCtxSynchronize, synchronise);
+TRANCHE_HOOK(cuCtxSynchronize_v2, synchronise);
+
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitEvent, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue32, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue32_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue64, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamWaitValue64_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuWaitExternalSemaphoresAsync, interrupt);
+TRANCHE_HOOK_PTSZ(cuLaunchHostFunc, interrupt);
+TRANCHE_HOOK_PTSZ(cuLaunchHostFunc_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuStreamAddCallback, interrupt);
+
+}  // namespace tranche
