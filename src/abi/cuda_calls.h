@@ -56,6 +56,8 @@
   TRANCHE_PTSZ(X, cuMemAllocFromPoolAsync, CUdeviceptr*, size_t, CUmemoryPool, CUstream) \
   TRANCHE_PTSZ(X, cuMemFreeAsync, CUdeviceptr, CUstream) \
   X(cuMemPoolCreate, CUmemoryPool*, const CUmemPoolProps*) \
+  X(cuDeviceSetMemPool, CUdevice, CUmemoryPool) \
+  X(cuMemSetMemPool, CUmemLocation*, CUmemAllocationType, CUmemoryPool) \
   X(cuMemPoolDestroy, CUmemoryPool) \
   X(cuMemPoolTrimTo, CUmemoryPool, size_t) \
   X(cuMemGetDefaultMemPool, CUmemoryPool*, CUmemLocation*, CUmemAllocationType) \
@@ -188,7 +190,6 @@
   TRANCHE_PTDS(X, cuMemcpyDtoH_v2, void*, CUdeviceptr, size_t) \
   X(cuDeviceGetMemPool, CUmemoryPool*, CUdevice) \
   X(cuDeviceGetDefaultMemPool, CUmemoryPool*, CUdevice) \
-  X(cuDeviceSetMemPool, CUdevice, CUmemoryPool) \
   X(cuMemPoolGetAttribute, CUmemoryPool, CUmemPool_attribute, void*) \
   X(cuMemPoolSetAttribute, CUmemoryPool, CUmemPool_attribute, void*) \
   X(cuMemGetAllocationGranularity, size_t*, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) \

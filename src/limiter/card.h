@@ -11,8 +11,10 @@ namespace tranche {
 /// All that this process keeps about one card. Never destroyed.
 class Card {
  public:
-  Card(const CardId& id, const std::array<Seat, kMaxSeats>& seats, size_t seatCount)
-      : id_(id), seatStore_(seats), seats_(seatStore_.data(), seatCount) {}
+  /// `number` counts this process's cards from zero.
+  Card(const CardId& id, unsigned number, const std::array<Seat, kMaxSeats>& seats,
+       size_t seatCount)
+      : id_(id), seatStore_(seats), seats_(seatStore_.data(), seatCount), gate_(seats_, number) {}
 
   const CardId& id() const { return id_; }
   Seats seats() const { return seats_; }
@@ -26,7 +28,7 @@ class Card {
   std::array<Seat, kMaxSeats> seatStore_;
   Seats seats_;
   CardMemory memory_{id_, seats_};
-  Gate gate_{seats_};
+  Gate gate_;
   Mutex primaryMutex_;
 };
 

@@ -42,7 +42,7 @@ Result<Card*> Cards::find(const CardId& id) {
   if (!seatCount) {
     return seatCount.error();
   }
-  Card& card = makeImmortal<Card>(id, seats, *seatCount);
+  Card& card = makeImmortal<Card>(id, count_.load(), seats, *seatCount);
   areGated_ = areGated_ || card.gate().isLimiting();
   cards_[count_] = &card;
   ++count_;

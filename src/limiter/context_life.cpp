@@ -19,6 +19,7 @@ void bury(Tenant& tenant, Context& context) {
   tenant.code.forget(context);
   tenant.contexts.remove(context);
   memory.pools().noteTrim();
+  memory.pools().forgetCurrent();
 }
 
 /// Makes a call that may end `context`. Our events go with it, so the meter lets go of them first.

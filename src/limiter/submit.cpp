@@ -3,16 +3,6 @@
 namespace tranche {
 namespace {
 
-/// Stands for the context that work on `stream` runs in, at the least cost.
-const void* placeOf(CUstream stream) {
-  if (!isDefaultStream(stream)) {
-    return stream;
-  }
-  CUcontext context = nullptr;
-  cuda().cuCtxGetCurrent(&context);
-  return context;
-}
-
 /// A job that only launches still takes memory, by routes that we may not know.
 void correctNowAndThen(Tenant& tenant) {
   tenant.cards.forEach([](Card& card) { card.memory().correctIfOlderThan(250ms); });
@@ -22,28 +12,28 @@ Context* contextToCharge(Tenant& tenant, CUstream stream) {
   return isCapturing(stream) ? nullptr : tenant.contexts.of(stream);
 }
 
-}  // namespace
-
-bool admitAtOnce(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream) {
-  // The long way round is where NVML is read.
-  constexpr unsigned kLaunchesPerLook = 1024;
-  static constinit thread_local unsigned launches = 0;
-  if (++launches % kLaunchesPerLook == 0 || !tenant.code.isProven(function, placeOf(stream))) {
-    return false;
+Passes::Pass passFor(Tenant& tenant, CUstream stream, uint64_t work) {
+  Context* context = tenant.contexts.of(stream);
+  // A stream can join a capture with no call that names it.
+  if (context == nullptr || tenant.streams.isAnyCaptured()) {
+    return {};
   }
-  Context* context = gatedContext(tenant, stream);
-  return context == nullptr ||
-         context->card->gate().tryJoin({context->clock, stream, tenant.streams},
-                                       workKey(function, threads));
+  return context->card->gate().passFor({context->clock, stream, tenant.streams}, work);
 }
+
+}  // namespace
 
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call) {
-  auto launch = [&] { return passGate(tenant, stream, workKey(function, threads), call); };
-  const void* place = placeOf(stream);
+  const uint64_t work = workKey(function, threads);
+  auto launch = [&] { return passGate(tenant, stream, work, call); };
+  const uint64_t place = placeOf(stream);
+  const Passes::Key key = Passes::keyOf(function, threads, place);
   if (tenant.code.isProven(function, place)) {
     correctNowAndThen(tenant);
-    return launch();
+    const CUresult status = launch();
+    Passes::grant(key, passFor(tenant, stream, work));
+    return status;
   }
   Context* context = contextToCharge(tenant, stream);
   if (context == nullptr) {
@@ -61,7 +51,7 @@ CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream strea
   auto launch = [&] {
     return use == GraphUse::Upload ? call() : passGate(tenant, stream, workKey(exec, 0), call);
   };
-  const void* place = placeOf(stream);
+  const uint64_t place = placeOf(stream);
   if (tenant.code.isProven(exec, place)) {
     correctNowAndThen(tenant);
     return launch();

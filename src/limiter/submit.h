@@ -21,9 +21,29 @@ inline CUresult passGate(Tenant& tenant, CUstream stream, uint64_t work, DriverC
              : context->card->gate().submit({context->clock, stream, tenant.streams}, work, call);
 }
 
-/// Whether a launch needs nothing but the driver: it takes no new memory, and has been counted
-/// into an open batch. `threads` is the size of the grid. Takes no lock and makes no system call.
-bool admitAtOnce(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream);
+/// Stands for the queue that `stream` means on this thread, at the least cost.
+inline uint64_t placeOf(CUstream stream) {
+  if (!isDefaultStream(stream)) {
+    return bitsOf(stream);
+  }
+  // This may be the program's first call, before which no pass can have been granted.
+  const auto* driver = boundLibrary<CudaTable>();
+  CUcontext context = nullptr;
+  if (driver != nullptr) {
+    driver->cuCtxGetCurrent(&context);
+  }
+  return bitsOf(context) + (stream == CU_STREAM_PER_THREAD ? bitsOf(thisThread()) << 16U : 0);
+}
+
+/// Whether a launch needs nothing but the driver. `threads` is the size of the grid. Takes no lock
+/// and makes no system call.
+inline bool admitAtOnce(CUfunction function, uint64_t threads, CUstream stream) {
+  // The long way round is where NVML is read.
+  constexpr unsigned kLaunchesPerLook = 1024;
+  static constinit thread_local unsigned launches = 0;
+  return ++launches % kLaunchesPerLook != 0 &&
+         Passes::admit(Passes::keyOf(function, threads, placeOf(stream)));
+}
 
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call);

@@ -18,6 +18,7 @@ Tenant& Tenant::start() {
     // The child has none of our threads, mappings or rows, and our locks may be held.
     pthread_atfork(nullptr, nullptr, [] {
       instance = nullptr;
+      Passes::revokeAll();
       new (&starting) Mutex();
     });
   }

@@ -23,8 +23,6 @@ struct Tenant {
     return tenant != nullptr ? *tenant : start();
   }
 
-  static Tenant* ifStarted() { return instance.load(std::memory_order_acquire); }
-
   State state = State::Unlimited;
   Terms terms;
   Cards cards{terms};

@@ -86,6 +86,14 @@ void manyPools(const Gpu& gpu, uint64_t goal) {
          [&] { check(driver().cuMemAllocFromPoolAsync(&address, 1, makePool(gpu), nullptr)); });
 }
 
+void chosenPools(const Gpu& gpu, uint64_t goal) {
+  CUdeviceptr address = 0;
+  repeat(goal, kStep, [&] {
+    check(driver().cuDeviceSetMemPool(gpu.device(), makePool(gpu)));
+    check(driver().cuMemAllocAsync(&address, kStep, nullptr));
+  });
+}
+
 void idlePool(const Gpu& gpu, uint64_t goal) {
   CUmemoryPool pool = makePool(gpu);
   cuuint64_t keep = UINT64_MAX;
@@ -239,6 +247,7 @@ constexpr auto kWays = std::to_array<MemoryWay>({
     {"stream-ordered", streamOrdered},
     {"per-thread-stream", perThreadOrdered},
     {"many-pools", manyPools},
+    {"chosen-pools", chosenPools},
     {"idle-pool", idlePool},
     {"handles", handles},
     {"released-handles", releasedHandles},

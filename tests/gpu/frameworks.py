@@ -248,7 +248,7 @@ def compare(bare_worker, workers, limit):
             "same results" if is_same else "DIFFERENT RESULTS",
             flush=True,
         )
-        yield is_same and abs(limited["busy"] - limit) <= TOLERANCE
+        yield is_same and abs(limited["busy"] - min(limit, bare["busy"])) <= TOLERANCE
 
 
 def compare_all(names, libraries, limit, seconds, folder):

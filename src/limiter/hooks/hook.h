@@ -1,6 +1,6 @@
 // TRANCHE_HOOK(name, handler) exports `name`. Where limits apply, a call goes to
 // handler(call, arguments...); otherwise straight to the driver. TRANCHE_HOOK_QUICK first asks
-// isClear(tenant, default stream, arguments...) whether the handler can be skipped.
+// isClear(default stream, arguments...) whether the handler can be skipped.
 #pragma once
 
 #include "abi/export.h"
@@ -31,8 +31,7 @@ template <typename Hook, typename... Args>
 struct Thunk<Hook, CUresult(Args...)> {
   static CUresult enter(Args... args) {
     // A jump to the driver, with the arguments still where the program put them.
-    if (Tenant* tenant = Tenant::ifStarted();
-        tenant != nullptr && Hook::shortcut(*tenant, defaultStream(), args...)) {
+    if (Hook::shortcut(defaultStream(), args...)) {
       return (cuda().*Hook::kOriginal)(args...);
     }
     return handle(args...);
@@ -67,7 +66,7 @@ struct Thunk<Hook, CUresult(Args...)> {
     static constexpr auto kOriginal = &CudaTable::name;                                     \
     static constexpr bool kIsPerThread = usesPerThreadStream(#name);                        \
     static CUresult handle(const Call& call, auto... args) { return handler(call, args...); } \
-    static bool shortcut(Tenant& tenant, auto... args) { return isClear(tenant, args...); } \
+    static bool shortcut(auto... args) { return isClear(args...); }                         \
   };                                                                                        \
   }                                                                                         \
   TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))

@@ -25,18 +25,17 @@ CUresult launchConfigured(const Call& call, const CUlaunchConfig* config, CUfunc
                                           call.stream(config->hStream), call.proceed);
 }
 
-bool isLaunchClear(Tenant& tenant, CUstream defaultStream, CUfunction function, unsigned gridX,
-                   unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
-                   unsigned blockZ, unsigned /*sharedBytes*/, CUstream stream,
-                   auto... /*parameters*/) {
+bool isLaunchClear(CUstream defaultStream, CUfunction function, unsigned gridX, unsigned gridY,
+                   unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
+                   unsigned /*sharedBytes*/, CUstream stream, auto... /*parameters*/) {
   const uint64_t threads = uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ;
-  return admitAtOnce(tenant, function, threads, stream == nullptr ? defaultStream : stream);
+  return admitAtOnce(function, threads, stream == nullptr ? defaultStream : stream);
 }
 
-bool isConfiguredClear(Tenant& tenant, CUstream defaultStream, const CUlaunchConfig* config,
-                       CUfunction function, auto... /*parameters*/) {
+bool isConfiguredClear(CUstream defaultStream, const CUlaunchConfig* config, CUfunction function,
+                       auto... /*parameters*/) {
   return config != nullptr &&
-         admitAtOnce(tenant, function, threadsIn(*config),
+         admitAtOnce(function, threadsIn(*config),
                      config->hStream == nullptr ? defaultStream : config->hStream);
 }
 

@@ -15,10 +15,9 @@ CUresult allocateOn(Card* card, const Call& call, const PooledRequest& request) 
 
 CUresult allocate(const Call& call, CUdeviceptr* address, size_t bytes, CUstream stream) {
   Context* context = call.tenant.contexts.of(call.stream(stream));
-  CUmemoryPool pool = nullptr;
-  const bool hasPool = context != nullptr &&
-                       cuda().cuDeviceGetMemPool(&pool, context->memory().device()) == CUDA_SUCCESS;
-  return allocateOn(hasPool ? context->card : nullptr, call,
+  CUmemoryPool pool =
+      context == nullptr ? nullptr : context->memory().pools().current(context->memory().device());
+  return allocateOn(pool == nullptr ? nullptr : context->card, call,
                     {pool, bytes, call.stream(stream), address});
 }
 
@@ -61,13 +60,19 @@ CUresult createPool(const Call& call, CUmemoryPool* pool, const CUmemPoolProps* 
                           : getPool(call, pool, &props->location, props->allocType);
 }
 
+CUresult choosePool(const Call& call, auto... /*arguments*/) {
+  const CUresult status = call.proceed();
+  call.tenant.cards.forEach([](Card& card) { card.memory().pools().forgetCurrent(); });
+  return status;
+}
+
 CUresult destroyPool(const Call& call, CUmemoryPool pool) {
   Card* card = cardOfPool(call.tenant.cards, pool);
   if (card == nullptr) {
     return call.proceed();
   }
   card->memory().pools().remove(pool);
-  const CUresult status = call.proceed();
+  const CUresult status = choosePool(call);
   card->memory().correct();
   card->memory().expectRelease();
   return status;
@@ -94,6 +99,8 @@ TRANCHE_HOOK_PTSZ(cuMemFreeAsync, free);
 TRANCHE_HOOK(cuMemPoolCreate, createPool);
 TRANCHE_HOOK(cuMemGetDefaultMemPool, getPool);
 TRANCHE_HOOK(cuMemGetMemPool, getPool);
+TRANCHE_HOOK(cuDeviceSetMemPool, choosePool);
+TRANCHE_HOOK(cuMemSetMemPool, choosePool);
 TRANCHE_HOOK(cuMemPoolDestroy, destroyPool);
 TRANCHE_HOOK(cuMemPoolTrimTo, mayReturnMemory);
 TRANCHE_HOOK(cuDeviceGraphMemTrim, trimGraphMemory);

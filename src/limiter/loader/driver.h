@@ -15,16 +15,22 @@ template <typename Table>
 const Table* bindIfLoaded();
 }  // namespace detail
 
+/// Null until findLibrary has found it.
+template <typename Table>
+const Table* boundLibrary() {
+  return detail::boundTable<Table>.load(std::memory_order_acquire);
+}
+
 /// Null until the program has loaded the library. May call the loader, so never under a lock.
 template <typename Table>
 const Table* findLibrary() {
-  const Table* table = detail::boundTable<Table>.load(std::memory_order_acquire);
+  const Table* table = boundLibrary<Table>();
   return table != nullptr ? table : detail::bindIfLoaded<Table>();
 }
 
 /// For code that a CUDA hook has led to, where the driver is known to be there.
 inline const CudaTable& cuda() {
-  return *detail::boundTable<CudaTable>.load(std::memory_order_acquire);
+  return *boundLibrary<CudaTable>();
 }
 
 /// Loads and starts NVML, or returns null. Calls the loader.

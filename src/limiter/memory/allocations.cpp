@@ -15,6 +15,7 @@ Charge Allocations::record(uint64_t key, const Allocation& allocation) {
   if (const std::optional<Allocation> stale = live_.take(key)) {
     stale->context->memory().account().remove(chargeFreedBy(key, *stale));
   }
+  mayBeLive(key) = true;
   live_[key] = allocation;
   const bool isArray = allocation.kind == Kind::Array;
   return chargeFor(allocation.kind,
@@ -58,6 +59,9 @@ CUresult Allocations::allocate(Context& context, const Request& request) {
 }
 
 CUresult Allocations::free(uint64_t key, When when, DriverCall call) {
+  if (!mayBeLive(key).load(std::memory_order_relaxed)) {
+    return call();
+  }
   // Out of the books first, since another thread may be given the address at once.
   std::optional<Allocation> allocation;
   Charge freed;

@@ -44,6 +44,10 @@ class Allocations {
   Charge record(uint64_t key, const Allocation& allocation);
   Charge chargeFreedBy(uint64_t key, const Allocation& allocation);
 
+  /// Pools have address ranges of their own, so their frees are told from ours with no lock.
+  std::atomic<bool>& mayBeLive(uint64_t key) { return ranges_[key / (32 * kMiB) % ranges_.size()]; }
+
+  std::array<std::atomic<bool>, 8191> ranges_{};
   Mutex mutex_;
   FlatMap<Allocation> live_;
   Blocks blocks_;

@@ -21,18 +21,21 @@ class Code {
   CUresult unload(const void* owner, DriverCall call);
   CUresult setLimit(Context& context, CUlimit limit, size_t value, DriverCall call);
 
-  /// Whether `work`, a function or a graph, has been launched on `place`, a stream or a context,
+  /// Whether `work`, a function or a graph, has been launched on `place`, a queue,
   /// and so will take nothing new. Takes no lock, and may forget.
-  bool isProven(const void* work, const void* place) const {
+  bool isProven(const void* work, uint64_t place) const {
     const uint64_t key = proofKey(work, place);
     return proven_[key % proven_.size()].load(std::memory_order_relaxed) == key;
   }
-  void prove(const void* work, const void* place) {
+  void prove(const void* work, uint64_t place) {
     const uint64_t key = proofKey(work, place);
     proven_[key % proven_.size()].store(key, std::memory_order_relaxed);
   }
   /// A handle may come to mean something else.
-  void forgetProofs() { ++epoch_; }
+  void forgetProofs() {
+    ++epoch_;
+    Passes::revokeAll();
+  }
 
   CUresult launch(Context& context, CUfunction function, DriverCall call);
 
@@ -50,8 +53,8 @@ class Code {
     uint64_t bytes;
   };
 
-  uint64_t proofKey(const void* work, const void* place) const {
-    return hashPair(bitsOf(work) + (epoch_.load(std::memory_order_relaxed) << 48U), bitsOf(place));
+  uint64_t proofKey(const void* work, uint64_t place) const {
+    return hashPair(bitsOf(work) + (epoch_.load(std::memory_order_relaxed) << 48U), place);
   }
   void charge(const Image& image);
   void forgetLaunches();

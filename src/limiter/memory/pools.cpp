@@ -29,6 +29,7 @@ bool Pools::has(CUmemoryPool pool) {
 void Pools::remove(CUmemoryPool pool) {
   const Lock lock(mutex_);
   if (const std::optional<Pool> removed = pools_.take(bitsOf(pool))) {
+    lastSeen_ = 0;
     total_ -= removed->charged;
     // Allocations may outlive their pool.
     removed->isManaged ? account_.remove({.unlisted = removed->charged})
@@ -40,6 +41,7 @@ bool Pools::resize(Pool& pool, uint64_t bytes) {
   if (bytes == pool.charged) {
     return false;
   }
+  lastSeen_ = 0;
   const uint64_t change = std::max(bytes, pool.charged) - std::min(bytes, pool.charged);
   const Charge charge = pool.isManaged ? Charge{.unlisted = change} : Charge{.listed = change};
   bytes > pool.charged ? account_.add(charge) : account_.remove(charge);
@@ -47,11 +49,24 @@ bool Pools::resize(Pool& pool, uint64_t bytes) {
   return true;
 }
 
+CUmemoryPool Pools::current(CUdevice device) {
+  CUmemoryPool pool = current_.load(std::memory_order_relaxed);
+  if (pool == nullptr && cuda().cuDeviceGetMemPool(&pool, device) == CUDA_SUCCESS) {
+    current_ = pool;
+  }
+  return pool;
+}
+
 uint64_t Pools::refresh(CUmemoryPool pool) {
+  if (lastSeen_.load(std::memory_order_relaxed) ==
+      hashPair(bitsOf(pool), attribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 0))) {
+    return 0;
+  }
   const Lock lock(mutex_);
   Pool& known = pools_[bitsOf(pool)];
   const uint64_t before = known.charged;
   resize(known, attribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, before));
+  lastSeen_ = hashPair(bitsOf(pool), known.charged);
   return minusOrZero(known.charged, before);
 }
 

@@ -20,6 +20,10 @@ class Pools {
   void remove(CUmemoryPool pool);
   void watchGraphMemory(CUdevice device) { graphDevice_ = device; }
 
+  /// The pool that the card's allocations come from if they name none. Null if it has none.
+  CUmemoryPool current(CUdevice device);
+  void forgetCurrent() { current_ = nullptr; }
+
   /// Charges the pool at its present size, and returns by how much that grew. Takes on a pool
   /// that it does not know.
   uint64_t refresh(CUmemoryPool pool);
@@ -48,6 +52,9 @@ class Pools {
   Mutex mutex_;
   FlatMap<Pool> pools_;
   Pool graphMemory_;
+  std::atomic<CUmemoryPool> current_{nullptr};
+  /// A hash of the pool last refreshed and its charge, so that no change needs no lock.
+  std::atomic<uint64_t> lastSeen_{0};
   std::atomic<CUdevice> graphDevice_{kNoDevice};
   std::atomic<uint64_t> total_{0};
   std::atomic<uint64_t> trims_{0};

@@ -45,7 +45,9 @@ class CostTable {
     return {kUnknown, false};
   }
 
-  void learn(uint64_t key, Nanos took) {
+  /// Returns whether a launch that passed for small no longer does.
+  bool learn(uint64_t key, Nanos took) {
+    const bool wasSmall = find(key).isSmall;
     Entry& entry = entryFor(key);
     if (entry.key != key) {
       entry.key = 0;
@@ -60,6 +62,7 @@ class CostTable {
     entry.peak = entry.samples <= 2 ? took : std::max(took, entry.peak - entry.peak / 64);
     entry.isSmall = entry.samples >= kSamplesToTrust && entry.peak < kLarge;
     entry.key = key;
+    return wasSmall && !entry.isSmall;
   }
 
  private:

@@ -28,6 +28,23 @@ CUevent record(const Gate::Route& route, CUevent spare) {
 
 }  // namespace
 
+CUresult Gate::submit(const Route& route, uint64_t work, DriverCall call) {
+  const Passes::Pass pass = passFor(route, work);
+  return pass.kind == Passes::Pass::Kind::Joining && lanes_.tallyAt(pass.slot).tryAdd(pass.cost)
+             ? call()
+             : submitInNewBatch(route, work, call);
+}
+
+Passes::Pass Gate::passFor(const Route& route, uint64_t work) const {
+  if (!isLimiting()) {
+    return {Passes::Pass::Kind::Unmetered};
+  }
+  const Cost cost = costs_.find(work);
+  const std::optional<unsigned> slot = cost.isSmall ? lanes_.slotOf(route.lane()) : std::nullopt;
+  return slot ? Passes::Pass{Passes::Pass::Kind::Joining, number_, *slot, cost.expected}
+              : Passes::Pass{};
+}
+
 CUresult Gate::submitInNewBatch(const Route& route, uint64_t work, DriverCall call) {
   // An event recorded during a capture would become part of the program's graph.
   if (isCapturing(route.stream)) {
@@ -45,8 +62,8 @@ CUresult Gate::submitInNewBatch(const Route& route, uint64_t work, DriverCall ca
   Batch& batch = next.batch;
   if (batch.sampled == 0) {
     const Lock lock(mutex_);
-    if (const std::optional<Batch> displaced = lanes_.open(batch, next.room)) {
-      seal(*displaced);
+    if (lanes_.open(batch, next.room, [&](const Batch& displaced) { seal(displaced); })) {
+      Passes::revokeAll();
     }
   }
   const CUresult status = call();

@@ -31,19 +31,16 @@ class Gate {
     }
   };
 
-  explicit Gate(Seats seats) : purse_(seats) {}
+  Gate(Seats seats, unsigned number) : number_(number), purse_(seats) {
+    Passes::enrol(number, lanes_);
+  }
 
   bool isLimiting() const { return purse_.ceiling() < kWholeCard; }
 
-  /// Counts a launch into its stream's open batch, if it may go at once. `work` is from workKey.
-  bool tryJoin(const Route& route, uint64_t work) {
-    const Cost cost = costs_.find(work);
-    return cost.isSmall && lanes_.tryJoin(route.lane(), cost.expected);
-  }
-
-  CUresult submit(const Route& route, uint64_t work, DriverCall call) {
-    return tryJoin(route, work) ? call() : submitInNewBatch(route, work, call);
-  }
+  /// `work` is from workKey.
+  CUresult submit(const Route& route, uint64_t work, DriverCall call);
+  /// What the next such launch needs.
+  Passes::Pass passFor(const Route& route, uint64_t work) const;
 
   /// Makes a call that may wait for this thread's work in the current context.
   CUresult await(EventClock& clock, const Streams& streams, DriverCall call);
@@ -75,6 +72,7 @@ class Gate {
   void startMeterThread();
   void stop();
 
+  const unsigned number_;
   const pid_t process_ = getpid();
   /// A call that waits for its kernel must not pass for a slow one.
   const Nanos longestCall_ =

@@ -10,34 +10,33 @@
 
 namespace tranche {
 
-/// The open batch of each stream. Only tryJoin may be called without the Gate's lock.
+/// The open batch of each stream. A lane keeps its slot between batches, until another needs it.
+/// Only slotOf and tallyAt may be called without the Gate's lock.
 class Lanes {
  public:
-  /// Adds a launch to the lane's open batch, if it has one with room.
-  bool tryJoin(uint64_t lane, Nanos cost) {
+  std::optional<unsigned> slotOf(uint64_t lane) const {
     for (size_t way = 0; way < kWays; ++way) {
-      Slot& slot = slots_[(lane + way) % kSlots];
-      if (slot.lane.load(std::memory_order_relaxed) == lane) {
-        return slot.tally.tryAdd(cost);
+      if (slots_[(lane + way) % kSlots].lane.load(std::memory_order_relaxed) == lane) {
+        return (lane + way) % kSlots;
       }
     }
-    return false;
+    return std::nullopt;
   }
 
-  /// Lets `room` more launches join `batch`. Returns the batch that had to make way, if any.
-  std::optional<Batch> open(const Batch& batch, int64_t room) {
-    Slot* chosen = slotOf(batch.lane);
-    for (size_t way = 0; way < kWays && chosen == nullptr; ++way) {
-      Slot& slot = slots_[(batch.lane + way) % kSlots];
-      chosen = slot.lane == 0 || way == kWays - 1 ? &slot : nullptr;
-    }
-    const std::optional<Batch> displaced = take(chosen->lane);
-    chosen->batch = batch;
-    chosen->room = room;
-    chosen->tally.open(room);
-    chosen->lane = batch.lane;
-    open_.push(chosen);
-    return displaced;
+  Tally& tallyAt(unsigned slot) { return slots_[slot].tally; }
+
+  /// Lets `room` more launches join `batch`. `displace` is given the batch that had to make way, if
+  /// any. Returns whether a slot changed hands.
+  bool open(const Batch& batch, int64_t room, FunctionRef<void(const Batch&)> displace) {
+    Slot& slot = slots_[slotOf(batch.lane).value_or(slotToTake(batch.lane))];
+    const uint64_t earlier = slot.lane;
+    takeIf([&](const Batch& other) { return other.lane == earlier; }, displace);
+    slot.batch = batch;
+    slot.room = room;
+    slot.lane = batch.lane;
+    slot.tally.open(room);
+    open_.push(&slot);
+    return earlier != 0 && earlier != batch.lane;
   }
 
   /// Closes the lane's batch to further launches, and hands it over.
@@ -54,7 +53,6 @@ class Lanes {
         return false;
       }
       const Tally::Count count = slot->tally.close();
-      slot->lane = 0;
       slot->batch.launches += slot->room - count.launchesLeft;
       slot->batch.expected += count.expected;
       receive(slot->batch);
@@ -90,9 +88,14 @@ class Lanes {
     Batch batch;
   };
 
-  Slot* slotOf(uint64_t lane) {
-    const auto* found = std::ranges::find_if(open_, [&](Slot* slot) { return slot->lane == lane; });
-    return found == open_.end() ? nullptr : *found;
+  /// The one that has gone longest without a batch.
+  unsigned slotToTake(uint64_t lane) const {
+    size_t chosen = lane % kSlots;
+    for (size_t way = 1; way < kWays; ++way) {
+      const size_t other = (lane + way) % kSlots;
+      chosen = slots_[other].batch.openedAt < slots_[chosen].batch.openedAt ? other : chosen;
+    }
+    return chosen;
   }
 
   std::array<Slot, kSlots> slots_{};

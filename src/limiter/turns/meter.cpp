@@ -1,5 +1,7 @@
 #include "limiter/turns/meter.h"
 
+#include "limiter/passes.h"
+
 namespace tranche {
 namespace {
 
@@ -42,8 +44,8 @@ bool Meter::account(Batch& batch, const EventClock::Reading& reading, Nanos now)
     case Progress::Finished: {
       const Usage usage = batch.end == nullptr ? batch.usage(reading.began)
                                                : batch.usage(reading.began, reading.ended);
-      if (batch.sampled != 0 && batch.end != nullptr) {
-        costs_.learn(batch.sampled, usage.busy);
+      if (batch.sampled != 0 && batch.end != nullptr && costs_.learn(batch.sampled, usage.busy)) {
+        Passes::revokeAll();
       }
       pay(batch, usage);
       break;

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "limiter/call.h"
+#include "limiter/passes.h"
 
 namespace tranche {
 
@@ -12,12 +13,12 @@ namespace tranche {
 class Streams {
  public:
   /// Captured launches are not work. The driver is asked only while some capture is under way.
-  bool isCaptured(CUstream stream) const {
-    return captures_.load(std::memory_order_relaxed) != 0 && isCapturing(stream);
-  }
+  bool isCaptured(CUstream stream) const { return isAnyCaptured() && isCapturing(stream); }
+  bool isAnyCaptured() const { return captures_.load(std::memory_order_relaxed) != 0; }
 
   CUresult beginCapture(DriverCall call) {
     ++captures_;
+    Passes::revokeAll();
     const CUresult status = call();
     captures_ -= status == CUDA_SUCCESS ? 0 : 1;
     return status;
