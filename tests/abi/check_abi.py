@@ -47,7 +47,9 @@ def output(command, text=None):
 def facts_in(declarations):
     for constant in re.findall(r"^  (\w+) = ", declarations, re.MULTILINE):
         yield f"NUMBER({constant})"
-    for name, body in re.findall(r"^struct (\w+)[^{;]*\{(.*?)\};", declarations, re.M | re.S):
+    for name, body in re.findall(
+        r"^struct (\w+)[^{;]*\{(.*?)\};", declarations, re.MULTILINE | re.DOTALL
+    ):
         yield f"NUMBER(sizeof({name}))"
         for field in re.findall(r"(\w+)(?:\[\d+\])?;", body):
             if not field.startswith("unused"):
