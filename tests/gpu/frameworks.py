@@ -203,6 +203,7 @@ class Worker:
 
     def read(self):
         """The worker's next answer, or None if it has failed or hangs."""
+        assert self.process.stdout is not None
         if select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
             return json.loads(self.process.stdout.readline() or "null")
         self.process.kill()

@@ -105,7 +105,7 @@ static void deepBoundAfterDriver(void) {
 static void* loadInThread(void* flags) {
   for (int i = 0; i < 200; ++i) {
     dlclose(dlopen("libplugin.so", RTLD_NOW | *(int*)flags));
-    dlsym(RTLD_DEFAULT, "cuMemAlloc_v2");
+    (void)dlsym(RTLD_DEFAULT, "cuMemAlloc_v2");
   }
   return NULL;
 }

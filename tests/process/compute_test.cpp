@@ -13,15 +13,25 @@ uint64_t leastTime(Nanos work, int ceiling) {
   return ((work - kHeadStart) * 100 / ceiling).count();
 }
 
+/// What one round of each load takes the simulated card, at the least.
+const std::map<std::string_view, Nanos> kLeastRounds{{"20us", 10ms},
+                                                     {"150us", 9ms},
+                                                     {"1ms", 10ms},
+                                                     {"25ms", 25ms},
+                                                     {"mixed", 12ms},
+                                                     {"rare-long", 11ms},
+                                                     {"graph", 10ms},
+                                                     {"overlapping-streams", 10ms},
+                                                     {"contending-streams", 4ms},
+                                                     {"per-thread-stream", 10ms},
+                                                     {"deep-queue", 5ms},
+                                                     {"device-copies", 20ms}};
+
 class EveryLoad : public Host, public testing::WithParamInterface<loads::ComputeLoad> {};
 
 TEST_P(EveryLoad, IsHeldToTheCeiling) {
   const std::string load = "load " + std::string(GetParam().name);
-  const auto bare = startOnCard({kPuppet});
-  Nanos round = Nanos::max();
-  for (int attempt = 0; attempt < 8; ++attempt) {
-    round = std::min(round, Nanos(bare->ask(load + " 2")) / 2);
-  }
+  const Nanos round = kLeastRounds.at(GetParam().name);
   const int64_t rounds = 300ms / round + 1;
   const auto limited = startOnCard(under({"--compute", "30"}));
   EXPECT_GE(limited->ask(load + " " + std::to_string(rounds)), leastTime(round * rounds, 30));
