@@ -21,6 +21,9 @@ set(TRANCHE_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
 set(TRANCHE_SIM_DIR ${TRANCHE_LIB_DIR}/tranche/sim)
 
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TRANCHE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  add_compile_options(-Wno-restrict)  # It fires inside std::string's operator+.
+endif()
 include_directories(src)
 include(cmake/Freestanding.cmake)
 find_package(fmt REQUIRED)

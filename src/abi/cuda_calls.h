@@ -200,6 +200,8 @@
   X(cuLibraryGetKernel, CUkernel*, CUlibrary, const char*) \
   X(cuKernelGetLibrary, CUlibrary*, CUkernel) \
   X(cuFuncGetAttribute, int*, CUfunction_attribute, CUfunction) \
+  X(cuFuncGetName, const char**, CUfunction) \
+  X(cuKernelGetName, const char**, CUkernel) \
   X(cuStreamGetCtx, CUstream, CUcontext*) \
   TRANCHE_PTSZ(X, cuStreamQuery, CUstream) \
   TRANCHE_PTSZ(X, cuStreamIsCapturing, CUstream, CUstreamCaptureStatus*) \

@@ -5,6 +5,8 @@
 
 #include <atomic>
 
+#include <algorithm>
+
 namespace tranche {
 
 bool sameName(const char* left, const char* right) {
@@ -108,6 +110,23 @@ Elf64_Sym* ElfObject::definition(const char* name) const {
     }
   }
   return nullptr;
+}
+
+void ElfObject::forEachDefinition(FunctionRef<void(const char*)> visit) const {
+  uint32_t count = sysvHash_ == nullptr ? 0 : sysvHash_[1];
+  if (gnuHash_ != nullptr) {
+    // The table ends with the last of the chains.
+    const std::span buckets(gnuHash_ + 4 + size_t{2} * gnuHash_[2], gnuHash_[0]);
+    const uint32_t* chains = buckets.data() + buckets.size();
+    count = buckets.empty() ? 0 : *std::ranges::max_element(buckets);
+    while (count != 0 && (chains[count++ - gnuHash_[1]] & 1U) == 0) {
+    }
+  }
+  for (uint32_t index = 0; index < count; ++index) {
+    if (const char* name = names_ + symbols_[index].st_name; defines(index, name)) {
+      visit(name);
+    }
+  }
 }
 
 void* ElfObject::addressOf(const char* name) const {

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "base/function_ref.h"
+
 namespace tranche {
 
 /// strcmp, for code that runs before a sanitizer's own strcmp can be called.
@@ -25,6 +27,8 @@ class ElfObject {
   /// The default version of `name`, if the object defines it.
   Elf64_Sym* definition(const char* name) const;
   void* addressOf(const char* name) const;
+
+  void forEachDefinition(FunctionRef<void(const char* name)> visit) const;
 
   std::span<const Elf64_Rela> dataRelocations() const { return data_; }
   std::span<const Elf64_Rela> callRelocations() const { return calls_; }

@@ -76,6 +76,16 @@ std::string Inventory::driverVersion() const {
   return version.data();
 }
 
+std::vector<nvmlProcessInfo_t> Inventory::processes(const CardInfo& card) const {
+  const auto& list = nvml_.nvmlDeviceGetComputeRunningProcesses_v3
+                         ? nvml_.nvmlDeviceGetComputeRunningProcesses_v3
+                         : nvml_.nvmlDeviceGetComputeRunningProcesses_v2;
+  unsigned count = 4096;
+  std::vector<nvmlProcessInfo_t> processes(count);
+  processes.resize(list(card.handle, &count, processes.data()) == NVML_SUCCESS ? count : 0);
+  return processes;
+}
+
 uint64_t Inventory::usedBytes(const CardInfo& card) const {
   nvmlMemory_t memory{};
   if (const auto status = nvml_.nvmlDeviceGetMemoryInfo(card.handle, &memory)) {

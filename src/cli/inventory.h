@@ -33,6 +33,8 @@ class Inventory {
   const CardInfo& find(std::string_view name) const;
 
   std::string driverVersion() const;
+  /// Empty if NVML will not say.
+  std::vector<nvmlProcessInfo_t> processes(const CardInfo& card) const;
   uint64_t usedBytes(const CardInfo& card) const;
 
  private:

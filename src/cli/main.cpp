@@ -5,8 +5,12 @@
 #include "cli/bench/bench.h"
 #include "cli/bench/demo.h"
 #include "cli/bench/worker.h"
+#include "cli/doctor.h"
 #include "cli/failure.h"
 #include "cli/run.h"
+#include "cli/set.h"
+#include "cli/status.h"
+#include "cli/top.h"
 
 namespace tranche::cli {
 namespace {
@@ -20,12 +24,25 @@ CLI::Option* addText(CLI::App& command, const std::string& flag, std::optional<s
       flag, [&value](const std::string& text) { value = text; }, help);
 }
 
+void addLimits(CLI::App& command, LimitFlags& flags) {
+  addText(command, "--memory", flags.memory, "Memory on each card, such as 4Gi or 25%")
+      ->type_name("SIZE|N%");
+  addText(command, "--compute", flags.compute,
+          "Percent of each card's time: guaranteed, and the most")
+      ->type_name("N");
+  addText(command, "--burst", flags.burst, "Borrow idle time, up to this percent in all")
+      ->type_name("N");
+  addText(command, "--priority", flags.priority,
+          "Who goes first; lower is more urgent (default: 1)")
+      ->type_name("N");
+}
+
 CLI::App* addRun(CLI::App& app, RunOptions& options) {
   CLI::App* command =
       app.add_subcommand("run", "Run a program under a memory cap and a compute limit");
-  addText(*command, "--memory", options.memory, "Memory on each card, such as 4Gi or 25%")
-      ->type_name("SIZE|N%");
-  addText(*command, "--compute", options.compute, "Percent of each card's time")->type_name("N");
+  addLimits(*command, options.limits);
+  command->add_flag("--observe", options.observe,
+                    "Enforce nothing; at exit, print the limits to ask for");
   addText(*command, "--gpu", options.cards, "The cards to use, in this order (default: all)")
       ->type_name("INDEX|UUID,...");
   addText(*command, "--name", options.name, "A name for the job")->type_name("NAME");
@@ -81,12 +98,38 @@ int dispatch(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   RunOptions runOptions;
   BenchOptions benchOptions;
-  bool simulateDemo = false;
-  const CLI::App* runCommand = addRun(app, runOptions);
-  const CLI::App* benchCommand = addBench(app, benchOptions);
-  CLI::App* demoCommand =
-      app.add_subcommand("demo", "Show the limits at work, asked against delivered");
-  demoCommand->add_flag("--simulate", simulateDemo, kSimulateHelp);
+  bool simulate = false;
+  bool json = false;
+  std::string name;
+  LimitFlags changes;
+  auto hardware = [&] { return simulate ? Hardware::Simulated : Hardware::Real; };
+  int status = static_cast<int>(ExitStatus::Refused);
+  auto add = [&](const std::string& command, const std::string& help,
+                 const std::function<int()>& act) {
+    CLI::App* added =
+        app.add_subcommand(command, help)->callback([&status, act] { status = act(); });
+    added->add_flag("--simulate", simulate, kSimulateHelp);
+    return added;
+  };
+
+  const CLI::App* runCommand = addRun(app, runOptions)->callback([&] { run(runOptions); });
+  CLI::App* setCommand = add("set", "Change the limits of a running job", [&] {
+    setLimits(name, changes, hardware());
+    return 0;
+  });
+  setCommand->add_option("name", name, "The job, as tranche status shows it")->required();
+  addLimits(*setCommand, changes);
+  add("status", "Show what each job is getting", [&] {
+    printStatus(hardware(), json);
+    return 0;
+  })->add_flag("--json", json, "Print JSON");
+  add("top", "The same, live", [&] {
+    top(hardware());
+    return 0;
+  });
+  add("doctor", "Check that the limits are really on", [&] { return doctor(hardware()); });
+  addBench(app, benchOptions)->callback([&] { status = bench(benchOptions); });
+  add("demo", "Show the limits at work, asked against delivered", [&] { return demo(simulate); });
 
   if (!arguments.empty() && arguments.front() == runCommand->get_name()) {
     runOptions.command = takeProgram(*runCommand, arguments);
@@ -99,17 +142,10 @@ int dispatch(std::vector<std::string> arguments) {
   } catch (const CLI::ParseError& error) {
     fail(Printable{error.what()}, "; see tranche --help");
   }
-  if (runCommand->parsed()) {
-    run(runOptions);
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
   }
-  if (benchCommand->parsed()) {
-    return bench(benchOptions);
-  }
-  if (demoCommand->parsed()) {
-    return demo(simulateDemo);
-  }
-  fmt::print(stderr, "{}", app.help());
-  return static_cast<int>(ExitStatus::Refused);
+  return status;
 }
 
 int reportFailure(const std::exception& error, ExitStatus status) {

@@ -6,9 +6,11 @@
 #include <algorithm>
 
 #include "base/environment.h"
+#include "cli/census.h"
 #include "cli/failure.h"
 #include "cli/installation.h"
 #include "cli/inventory.h"
+#include "cli/observe.h"
 #include "cli/program.h"
 #include "cli/tenant_files.h"
 #include "state/hami_variables.h"
@@ -18,37 +20,6 @@ namespace tranche::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// A size, or a percentage of each card.
-struct MemoryRequest {
-  uint64_t bytes = kNoCap;
-  std::optional<unsigned> percent;
-
-  static MemoryRequest parse(const std::optional<std::string>& text) {
-    if (text && trimmed(*text).ends_with('%')) {
-      return {.percent = orFail(parsePercent(*text), "--memory: ")};
-    }
-    return {text ? orFail(parseSize(*text, BareNumber::Refused), "--memory: ") : kNoCap, {}};
-  }
-
-  uint64_t on(const CardInfo& card) const {
-    if (percent && card.totalBytes == 0) {
-      fail("--memory: the size of card ", card.index, " is not known; give a size like 4Gi");
-    }
-    return percent ? card.totalBytes * *percent / 100 / kMiB * kMiB : bytes;
-  }
-};
-
-std::vector<Grant> readOuterGrants() {
-  std::vector<Grant> grants;
-  for (std::string_view paths = variable(kGrantVariable); !paths.empty();) {
-    grants.push_back(orFail(Grant::read(nextField(paths, ':'))));
-    if (grants.size() == kMaxGrants) {
-      fail("runs can be nested ", kMaxGrants, " deep at most");
-    }
-  }
-  return grants;
-}
 
 std::vector<CardInfo> chooseCards(const Inventory& inventory, const RunOptions& options,
                                   const std::vector<Grant>& outer) {
@@ -72,7 +43,7 @@ std::vector<CardInfo> chooseCards(const Inventory& inventory, const RunOptions& 
   return cards;
 }
 
-std::string chooseName(const RunOptions& options, const std::vector<Grant>& running) {
+std::string chooseName(const RunOptions& options, const std::vector<GrantFile>& running) {
   auto isUnfit = [](unsigned char byte) { return byte <= ' ' || byte >= 0x7f; };
   if (!options.name) {
     std::string name = fs::path(options.command.front()).filename().native().substr(0, 40);
@@ -84,7 +55,8 @@ std::string chooseName(const RunOptions& options, const std::vector<Grant>& runn
     fail("--name: ", Quoted{name}, " must be 1 to ", kLongestName,
          " ASCII letters, digits or signs, with no space");
   }
-  if (std::ranges::any_of(running, [&](const Grant& other) { return other.name.view() == name; })) {
+  if (std::ranges::any_of(
+          running, [&](const GrantFile& other) { return other.grant.name.view() == name; })) {
     fail("--name: a job called ", Quoted{name}, " is already running");
   }
   return name;
@@ -125,11 +97,16 @@ void preloadLimiter(const fs::path& folder) {
 }
 
 Grant makeGrant(const RunOptions& options) {
-  const MemoryRequest memory = MemoryRequest::parse(options.memory);
-  const unsigned ceiling =
-      options.compute ? orFail(parsePercent(*options.compute), "--compute: ") : kWholeCard;
-  orFail(HamiVariables::read(environ));
-  const std::vector<Grant> outer = readOuterGrants();
+  if (options.observe && !options.limits.isEmpty()) {
+    fail("--observe enforces nothing, so it takes no limits");
+  }
+  const Limits loosest{
+      .priority = orFail(HamiVariables::read(environ)).priority().value_or(kDefaultPriority),
+      .control = options.observe ? Control::Observe : Control::Enforce};
+  const std::vector<Grant> outer = ownGrants();
+  if (outer.size() >= kMaxGrants) {
+    fail("runs can be nested ", kMaxGrants, " deep at most");
+  }
   Grant grant;
   grant.name = decltype(grant.name)::of(chooseName(options, sweepEndedRuns()));
 
@@ -138,11 +115,15 @@ Grant makeGrant(const RunOptions& options) {
   const uint64_t largest = std::ranges::max(cards, {}, &CardInfo::totalBytes).totalBytes;
   // Under outer limits the cards look small, and asking for more just changes nothing.
   const bool isNested = !outer.empty() || HamiVariables::arePresent(environ);
-  if (!isNested && memory.bytes != kNoCap && largest != 0 && memory.bytes > largest) {
-    fail("--memory: ", inMiB(memory.bytes), " is more than the card's ", inMiB(largest));
-  }
   for (const CardInfo& card : cards) {
-    orFail(grant.addCard({card.id, {memory.on(card), ceiling}}), "--gpu: ");
+    const Limits limits = options.limits.appliedTo(loosest, card.totalBytes);
+    if (!isNested && limits.memory != kNoCap && largest != 0 && limits.memory > largest) {
+      fail("--memory: ", inMiB(limits.memory), " is more than the card's ", inMiB(largest));
+    }
+    orFail(grant.addCard({card.id, limits}), "--gpu: ");
+  }
+  for (const CardInfo& card : isNested ? std::vector<CardInfo>() : cards) {
+    warnIfOverbooked(card, grant.name, *grant.limitsOn(card.id));
   }
   return grant;
 }
@@ -153,9 +134,9 @@ void run(const RunOptions& options) {
   if (options.command.empty()) {
     fail("no program to run; write: tranche run --memory 4Gi --compute 30 -- python train.py");
   }
-  Grant grant = makeGrant(options);
   const fs::path program = findProgram(options.command.front());
   requireEnterable(program);
+  Grant grant = makeGrant(options);
 
   const TenantFiles files;
   addToList(std::string(kGrantVariable), files.publish(grant), End::Back);
@@ -178,6 +159,9 @@ void run(const RunOptions& options) {
     arguments.push_back(const_cast<char*>(argument.c_str()));
   }
   arguments.push_back(nullptr);
+  if (options.observe) {
+    forkObserved(grant);
+  }
   execvp(program.c_str(), arguments.data());
   const ExitStatus status = errno == ENOENT ? ExitStatus::NotFound : ExitStatus::NotExecutable;
   throw Failure(Error::fromErrno("cannot run ", Quoted{program.native()}), status);

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "cli/limit_flags.h"
+
 namespace tranche::cli {
 
 /// As typed.
 struct RunOptions {
-  std::optional<std::string> memory;
-  std::optional<std::string> compute;
+  LimitFlags limits;
+  bool observe = false;
   std::optional<std::string> cards;
   std::optional<std::string> name;
   bool simulate = false;

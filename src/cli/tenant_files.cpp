@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "base/random.h"
 #include "cli/failure.h"
 #include "state/folder.h"
@@ -44,17 +45,8 @@ std::string pidNamespace() {
 
 /// Names a process in a way that a later one with its PID does not share. Empty if it has ended.
 std::string identityOf(std::string_view pid) {
-  const std::string status = contentsOf(fs::path("/proc") / pid / "stat");
-  const size_t nameEnd = status.rfind(") ");
-  if (nameEnd == std::string::npos || status[nameEnd + 2] == 'Z') {
-    return "";
-  }
-  constexpr int kFieldsBeforeStartTime = 19;
-  std::string_view fields = std::string_view(status).substr(nameEnd + 2);
-  for (int field = 0; field < kFieldsBeforeStartTime; ++field) {
-    nextField(fields, ' ');
-  }
-  return fmt::format("{} {} {}", pidNamespace(), pid, nextField(fields, ' '));
+  const std::optional<uint64_t> startTime = startTimeOf(pid);
+  return startTime ? fmt::format("{} {} {}", pidNamespace(), pid, *startTime) : "";
 }
 
 bool mayBeRunning(std::string_view launcher) {
@@ -77,7 +69,41 @@ std::string inheritedGrants() {
   return grants;
 }
 
+/// Any user's. One that cannot be read is for its job to complain of.
+std::vector<GrantFile> grantFiles() {
+  const fs::path folder = stateFolder().view();
+  std::vector<GrantFile> files;
+  forEachFileIn(folder.c_str(), [&](std::string_view name) {
+    if (!name.starts_with("tranche.") || !name.ends_with(kGrantSuffix)) {
+      return;
+    }
+    const fs::path path = folder / name;
+    const auto facts = File::open(path.c_str(), O_RDONLY | O_NOFOLLOW).facts();
+    if (const Result<Grant> grant = Grant::read(path.native()); facts && grant) {
+      files.push_back({*grant, path, facts->owner});
+    }
+  });
+  return files;
+}
+
 }  // namespace
+
+void replaceGrant(const GrantFile& file) {
+  const fs::path draft = withSuffix(file.path, fmt::format(".{:x}", freshRandom()));
+  const GrantText text = file.grant.text();
+  // Readable by all, since the program may go on as another user.
+  constexpr mode_t kReadOnly = 0444;
+  const File out = File::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL, kReadOnly);
+  if (!out || fchmod(out.get(), kReadOnly) != 0 ||
+      (file.owner != geteuid() && fchown(out.get(), file.owner, -1) != 0) ||
+      write(out.get(), text.cString(), text.view().size()) != std::ssize(text.view()) ||
+      rename(draft.c_str(), file.path.c_str()) != 0) {
+    const Error error =
+        Error::fromErrno("cannot write a grant in ", Quoted{draft.parent_path().native()});
+    unlink(draft.c_str());
+    fail(error.message(), "; set ", kFolderVariable, " to a folder that you can write");
+  }
+}
 
 TenantFiles::TenantFiles()
     : stem_(fs::absolute(stateFolder().view()) /
@@ -94,17 +120,8 @@ fs::path TenantFiles::publish(Grant& grant) const {
   grant.ledger = Path::of(withSuffix(stem_, kLedgerSuffix).native());
   grant.launcher = decltype(grant.launcher)::of(identityOf(std::to_string(getpid())));
   fs::path path = withSuffix(stem_, kGrantSuffix);
-  const GrantText text = grant.text();
-  // Readable by all, since the program may go on as another user.
-  constexpr mode_t kReadOnly = 0444;
-  const File file = File::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, kReadOnly);
-  if (!file || fchmod(file.get(), kReadOnly) != 0 ||
-      write(file.get(), text.cString(), text.view().size()) != std::ssize(text.view())) {
-    const Error error =
-        Error::fromErrno("cannot write a grant in ", Quoted{path.parent_path().native()});
-    unlink(path.c_str());
-    fail(error.message(), "; set ", kFolderVariable, " to a folder that you can write");
-  }
+  grant.boards = Path::of(stem_.parent_path().native());
+  replaceGrant({grant, path, geteuid()});
   return path;
 }
 
@@ -122,36 +139,47 @@ fs::path TenantFiles::pathForLoader(const fs::path& folder) const {
   return link;
 }
 
-std::vector<Grant> sweepEndedRuns() {
-  const fs::path folder = stateFolder().view();
-  const std::string prefix = runPrefix();
-  std::vector<Grant> running;
+std::vector<GrantFile> sweepEndedRuns() {
+  std::vector<GrantFile> running;
   std::optional<std::string> inherited;
-  forEachFileIn(folder.c_str(), [&](std::string_view name) {
-    if (!name.starts_with(prefix) || !name.ends_with(kGrantSuffix)) {
-      return;
+  for (const GrantFile& file : grantFiles()) {
+    const std::string name = file.path.filename();
+    if (file.owner != geteuid() || !name.starts_with(runPrefix())) {
+      continue;
     }
-    const fs::path path = folder / name;
-    const auto facts = File::open(path.c_str(), O_RDONLY | O_NOFOLLOW).facts();
-    const Result<Grant> grant = Grant::read(path.native());
-    // One that cannot be read is being written, or is for its job to complain of.
-    if (!facts || facts->owner != geteuid() || !grant) {
-      return;
-    }
-    const fs::path stem = folder / path.stem();
+    const fs::path stem = file.path.parent_path() / file.path.stem();
     auto isInherited = [&] {
       inherited = inherited ? inherited : inheritedGrants();
       return inherited->find(name) != std::string::npos;
     };
-    if (mayBeRunning(grant->launcher) || isInherited() ||
+    if (mayBeRunning(file.grant.launcher) || isInherited() ||
         !Ledger::removeIfUnused(withSuffix(stem, kLedgerSuffix).c_str())) {
-      running.push_back(*grant);
-      return;
+      running.push_back(file);
+    } else {
+      unlink(withSuffix(stem, kLinkSuffix).c_str());
+      unlink(file.path.c_str());
     }
-    unlink(withSuffix(stem, kLinkSuffix).c_str());
-    unlink(path.c_str());
-  });
+  }
   return running;
+}
+
+std::vector<GrantFile> launchedRuns() {
+  std::vector<GrantFile> files = grantFiles();
+  // One from a namespace that cannot be seen shows up once it is on a board.
+  std::erase_if(files, [](const GrantFile& file) {
+    return !file.grant.launcher.view().starts_with(pidNamespace() + " ") ||
+           !mayBeRunning(file.grant.launcher);
+  });
+  return files;
+}
+
+std::vector<Grant> ownGrants() {
+  std::vector<Grant> grants;
+  orFail(forEachOwnGrant([&](std::string_view path) -> Result<> {
+    grants.push_back(orFail(Grant::read(path)));
+    return Done{};
+  }));
+  return grants;
 }
 
 }  // namespace tranche::cli

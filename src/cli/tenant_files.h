@@ -10,6 +10,12 @@
 
 namespace tranche::cli {
 
+struct GrantFile {
+  Grant grant;
+  std::filesystem::path path;
+  uid_t owner;
+};
+
 class TenantFiles {
  public:
   /// Picks fresh names, and writes nothing.
@@ -26,6 +32,15 @@ class TenantFiles {
 };
 
 /// Deletes the files of this user's runs that have ended, and returns the grants of the others.
-std::vector<Grant> sweepEndedRuns();
+std::vector<GrantFile> sweepEndedRuns();
+
+/// Every user's runs whose program is still there.
+std::vector<GrantFile> launchedRuns();
+
+/// The grants that this process is under, outermost first.
+std::vector<Grant> ownGrants();
+
+/// Puts a new grant in the place of a running job's, in one step.
+void replaceGrant(const GrantFile& file);
 
 }  // namespace tranche::cli

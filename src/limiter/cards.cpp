@@ -36,14 +36,14 @@ Result<Card*> Cards::find(const CardId& id) {
   if (Card* card = known(id)) {
     return card;
   }
-  std::array<Seat, kMaxSeats> seats;
   // A ledger has kMaxCards pages, so this fails before cards_ is full.
-  const Result<size_t> seatCount = terms_.takeSeats(id, index, seats);
-  if (!seatCount) {
-    return seatCount.error();
+  const Result<std::span<Seat>> seats = terms_.takeSeats(id, index);
+  if (!seats) {
+    return seats.error();
   }
-  Card& card = makeImmortal<Card>(id, count_.load(), seats, *seatCount);
-  areGated_ = areGated_ || card.gate().isLimiting();
+  Card& card =
+      makeImmortal<Card>(Card::Identity{id, index, static_cast<unsigned>(count_)}, terms_, *seats);
+  areGated_ = areGated_ || card.gate().isMetering();
   cards_[count_] = &card;
   ++count_;
   return &card;

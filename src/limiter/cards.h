@@ -20,7 +20,7 @@ class Cards {
   /// As find, but gives the error to return to the program, and tells the user why.
   CUresult require(CUdevice device, Card*& card);
 
-  /// Whether any card in use has a ceiling.
+  /// Whether any card in use is metered.
   bool areGated() const { return areGated_.load(std::memory_order_relaxed); }
 
   template <typename Visitor>

@@ -1,5 +1,6 @@
 #include "limiter/context_life.h"
 
+#include "limiter/log.h"
 #include "limiter/memory/estimates.h"
 
 namespace tranche {
@@ -41,6 +42,10 @@ CUresult end(Tenant& tenant, Context* context, DriverCall call, FunctionRef<bool
 
 CUresult start(Tenant& tenant, Card& card, const CUcontext* made, DriverCall call,
                FunctionRef<void()> undo) {
+  if (const Result<> arrived = card.arrive(); !arrived) {
+    report(Severity::Error, arrived.error().message());
+    return CUDA_ERROR_NOT_PERMITTED;
+  }
   CardMemory& memory = card.memory();
   const Charge footprint = contextFootprint(memory.residentThreads());
   Claim claim = memory.claim(footprint.total(), 0, kContext);

@@ -31,6 +31,8 @@ Context* Contexts::findSlowly(CUcontext handle) {
   if (card == nullptr) {
     return nullptr;
   }
+  // It is too late to refuse the context, and its ceiling holds without a slot.
+  static_cast<void>(card->arrive());
   Context& context = add(handle, *card, contextFootprint(card->memory().residentThreads()));
   card->memory().findOwnFigure(handle);
   card->memory().correct();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "state/grant.h"
@@ -12,18 +13,47 @@ namespace tranche {
 constexpr size_t kMaxSeats = kMaxGrants + 1;
 
 /// This process's place on one card in one tenant. Nested runs have several, and all are charged.
+/// The limits may change at any moment.
 struct Seat {
   Ledger* ledger = nullptr;
   LedgerCard* page = nullptr;
-  Limits limits;
+  std::atomic<uint64_t> cap{kNoCap};
+  std::atomic<unsigned> ceiling{kWholeCard};
+  std::atomic<unsigned> share{0};
+  std::atomic<int> priority{kDefaultPriority};
+  std::atomic<Control> control{Control::Enforce};
+  /// No seat inside it may have a share of its own.
+  bool isAgents = false;
+
+  Limits limits() const { return {cap, ceiling, share, priority, control}; }
+
+  void setLimits(const Limits& limits) {
+    cap = limits.memory;
+    ceiling = limits.ceiling;
+    share = limits.share;
+    priority = limits.priority;
+    control = limits.control;
+  }
 };
 
+/// Outermost first.
 using Seats = std::span<const Seat>;
 
+/// The tenant whose share the process draws on: the outermost that has one, so that nesting cannot
+/// multiply it.
+inline const Seat& partyOf(Seats seats) {
+  const auto found = std::ranges::find_if(
+      seats, [](const Seat& seat) { return seat.share != 0 || seat.isAgents; });
+  return found == seats.end() ? seats.front() : *found;
+}
+
+/// What the seats come to together.
 inline Limits tightestOf(Seats seats) {
-  Limits tightest;
+  Limits tightest = partyOf(seats).limits();
   for (const Seat& seat : seats) {
-    tightest = tightest.tightenedBy(seat.limits);
+    tightest.memory = std::min<uint64_t>(tightest.memory, seat.cap);
+    tightest.ceiling = std::min<unsigned>(tightest.ceiling, seat.ceiling);
+    tightest.control = std::max<Control>(tightest.control, seat.control);
   }
   return tightest;
 }

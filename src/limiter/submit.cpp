@@ -25,14 +25,17 @@ Passes::Pass passFor(Tenant& tenant, CUstream stream, uint64_t work) {
 
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call) {
-  const uint64_t work = workKey(function, threads);
+  Gate::Work work{workKey(function, threads), function};
+  if (launchesUntilLook <= 0) {
+    work.represents = launchesUntilLook = kLaunchesPerLook;
+  }
   auto launch = [&] { return passGate(tenant, stream, work, call); };
   const uint64_t place = placeOf(stream);
   const Passes::Key key = Passes::keyOf(function, threads, place);
   if (tenant.code.isProven(function, place)) {
     correctNowAndThen(tenant);
     const CUresult status = launch();
-    Passes::grant(key, passFor(tenant, stream, work));
+    Passes::grant(key, passFor(tenant, stream, work.key));
     return status;
   }
   Context* context = contextToCharge(tenant, stream);
@@ -49,7 +52,7 @@ CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUs
 CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream stream,
                   DriverCall call) {
   auto launch = [&] {
-    return use == GraphUse::Upload ? call() : passGate(tenant, stream, workKey(exec, 0), call);
+    return use == GraphUse::Upload ? call() : passGate(tenant, stream, {workKey(exec, 0)}, call);
   };
   const uint64_t place = placeOf(stream);
   if (tenant.code.isProven(exec, place)) {

@@ -8,13 +8,12 @@ namespace tranche {
 /// Null if work on `stream`, which is not null, need not pass a gate.
 inline Context* gatedContext(Tenant& tenant, CUstream stream) {
   Context* context = tenant.cards.areGated() ? tenant.contexts.of(stream) : nullptr;
-  const bool isGated = context != nullptr && context->card->gate().isLimiting() &&
+  const bool isGated = context != nullptr && context->card->gate().isMetering() &&
                        !tenant.streams.isCaptured(stream);
   return isGated ? context : nullptr;
 }
 
-/// `work` is from workKey.
-inline CUresult passGate(Tenant& tenant, CUstream stream, uint64_t work, DriverCall call) {
+inline CUresult passGate(Tenant& tenant, CUstream stream, const Gate::Work& work, DriverCall call) {
   Context* context = gatedContext(tenant, stream);
   return context == nullptr
              ? call()
@@ -35,13 +34,15 @@ inline uint64_t placeOf(CUstream stream) {
   return bitsOf(context) + (stream == CU_STREAM_PER_THREAD ? bitsOf(thisThread()) << 16U : 0);
 }
 
+/// One launch in this many goes the long way round, which is where NVML is read. It is a prime, so
+/// that it falls on each launch of a loop in turn.
+constexpr int kLaunchesPerLook = 1021;
+inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
+
 /// Whether a launch needs nothing but the driver. `threads` is the size of the grid. Takes no lock
 /// and makes no system call.
 inline bool admitAtOnce(CUfunction function, uint64_t threads, CUstream stream) {
-  // The long way round is where NVML is read.
-  constexpr unsigned kLaunchesPerLook = 1024;
-  static constinit thread_local unsigned launches = 0;
-  return ++launches % kLaunchesPerLook != 0 &&
+  return --launchesUntilLook > 0 &&
          Passes::admit(Passes::keyOf(function, threads, placeOf(stream)));
 }
 

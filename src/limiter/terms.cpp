@@ -1,6 +1,7 @@
 #include "limiter/terms.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/environment.h"
 #include "base/random.h"
@@ -12,8 +13,14 @@ namespace {
 constexpr std::string_view kTenantVariable = "TRANCHE_TENANT";
 constexpr std::string_view kUnnamedPrefix = "env-";
 constexpr mode_t kOwnerOnly = 0600;
-// Those who name one cache file share a budget whichever user they are, as under HAMi.
-constexpr mode_t kEveryone = 0666;
+
+/// Those who name one cache file share a budget whichever user they are, as under HAMi. But in a
+/// folder like /tmp there are strangers too.
+mode_t modeBeside(std::string_view cache) {
+  const Path folder = Path::of(std::string_view(cache.data(), cache.rfind('/') + 1), ".");
+  const auto facts = File::open(folder.cString(), O_PATH).facts();
+  return facts && (facts->mode & S_ISVTX) == 0 ? 0666 : kOwnerOnly;
+}
 
 bool isLedgerNamed() {
   return !variable(kSharedCacheVariable).empty() || !variable(kTenantVariable).empty();
@@ -48,7 +55,8 @@ Result<> joinUnnamedLedger(Ledger& ledger, std::string_view identity) {
 }  // namespace
 
 bool Terms::exist() {
-  return !variable(kGrantVariable).empty() || HamiVariables::arePresent(environ);
+  const bool hasGrant = !forEachOwnGrant([](std::string_view) -> Result<> { return Error(); });
+  return hasGrant || HamiVariables::arePresent(environ);
 }
 
 void Terms::foundTenantIfNeeded() {
@@ -60,41 +68,52 @@ void Terms::foundTenantIfNeeded() {
 }
 
 Result<> Terms::join() {
-  if (const Result<> joined = joinGrants(); !joined) {
-    return joined;
-  }
-  return HamiVariables::arePresent(environ) ? joinByVariables() : Done{};
-}
-
-Result<> Terms::joinGrants() {
-  for (std::string_view paths = variable(kGrantVariable); !paths.empty();) {
-    if (levelCount_ == kMaxGrants) {
-      return Error(kGrantVariable, " names more than ", kMaxGrants, " grants");
-    }
-    const Result<Grant> grant = Grant::read(nextField(paths, ':'));
-    if (!grant) {
-      return Error(grant.error().message(), "; start the job again with tranche run");
-    }
-    Level& level = levels_[levelCount_++];
-    level.grant = *grant;
-    if (const Result<> joined = level.ledger.join(grant->ledger, kOwnerOnly); !joined) {
-      return joined;
-    }
-  }
-  return Done{};
-}
-
-Result<> Terms::joinByVariables() {
   const Result<HamiVariables> variables = HamiVariables::read(environ);
   if (!variables) {
     return variables.error();
   }
   variables_ = *variables;
-  foundTenantIfNeeded();  // The program may have set the variables itself.
-  if (!isLedgerNamed()) {
+  Result<> joined = forEachOwnGrant([&](std::string_view path) { return joinGrant(path); });
+  if (joined && HamiVariables::arePresent(environ)) {
+    joined = joinByVariables();
+  }
+  if (!joined) {
+    return joined;
+  }
+  const std::optional<Grant>& outermost = levels_[0].grant;
+  boardFolder_ = outermost && !outermost->boards.empty() ? outermost->boards : stateFolder();
+  if (name_.empty()) {
+    name_.add(Text<40>::of(program_invocation_short_name), "-",
+              Hex{levels_[0].ledger.identity() >> 4U, 4});
+  }
+  return Done{};
+}
+
+Result<> Terms::joinGrant(std::string_view path) {
+  if (levelCount_ == kMaxGrants) {
+    return Error(kGrantVariable, " names more than ", kMaxGrants, " grants");
+  }
+  const bool isAgents = path == kAgentGrant;
+  const Result<Grant> grant = Grant::read(path);
+  if (!grant) {
+    return Error(grant.error().message(), isAgents ? "; start the container again"
+                                                   : "; start the job again with tranche run");
+  }
+  hasAgent_ |= isAgents;
+  name_ = grant->name;
+  Level& level = levels_[levelCount_++];
+  level.grantPath = Path::of(path);
+  level.grant = *grant;
+  return level.ledger.join(grant->ledger, kOwnerOnly);
+}
+
+Result<> Terms::joinByVariables() {
+  if (levelCount_ > 0 && variable(kSharedCacheVariable).empty() &&
+      (hasAgent_ || !isLedgerNamed())) {
     levels_[levelCount_ - 1].obeysVariables = true;
     return Done{};
   }
+  foundTenantIfNeeded();  // The program may have set the variables itself.
   Level& level = levels_[levelCount_++];
   level.obeysVariables = true;
   const std::string_view cache = variable(kSharedCacheVariable);
@@ -103,31 +122,63 @@ Result<> Terms::joinByVariables() {
   }
   // Beside HAMi's file and not in it, since HAMi's own tools may read that.
   const Path path = Path::of(cache, ".tranche");
+  const mode_t mode = modeBeside(cache);
   const bool canBeMade =
-      File::openOrCreate(path.cString(), kEveryone) || access(path.cString(), F_OK) == 0;
-  return canBeMade ? level.ledger.join(path, kEveryone) : joinUnnamedLedger(level.ledger, cache);
+      File::openOrCreate(path.cString(), mode) || access(path.cString(), F_OK) == 0;
+  return canBeMade ? level.ledger.join(path, mode) : joinUnnamedLedger(level.ledger, cache);
 }
 
-Result<size_t> Terms::takeSeats(const CardId& id, std::optional<unsigned> index,
-                                std::span<Seat, kMaxSeats> seats) {
-  for (size_t i = 0; i < levelCount_; ++i) {
-    Level& level = levels_[i];
-    Limits limits = level.obeysVariables ? variables_->limitsOn(index) : Limits{};
-    if (level.grant) {
-      const Limits* granted = level.grant->limitsOn(id);
-      if (granted == nullptr) {
-        return Error(id.text(), " is not granted to ", Quoted{level.grant->name},
-                     "; name it in --gpu");
-      }
-      limits = limits.tightenedBy(*granted);
+std::optional<Limits> Terms::limitsOf(const Level& level, const CardId& id,
+                                      std::optional<unsigned> index) const {
+  const auto amounts =
+      level.obeysVariables ? variables_.amountsOn(index) : HamiVariables::Amounts{};
+  if (!level.grant) {
+    return variables_.limits(amounts, hasAgent_);
+  }
+  const Limits* granted = level.grant->limitsOn(id);
+  return granted == nullptr ? std::nullopt
+                            : std::optional(variables_.tighten(*granted, amounts, hasAgent_));
+}
+
+Result<std::span<Seat>> Terms::takeSeats(const CardId& id, std::optional<unsigned> index) {
+  const Lock lock(mutex_);
+  for (const Level& level : std::span(levels_).first(levelCount_)) {
+    if (!limitsOf(level, id, index)) {
+      return Error(id.text(), " is not granted to ", Quoted{level.grant->name},
+                   "; name it in --gpu");
     }
-    const Result<LedgerCard*> page = level.ledger.card(id);
+  }
+  const auto seats = std::span(makeImmortal<std::array<Seat, kMaxSeats>>()).first(levelCount_);
+  for (size_t i = 0; i < levelCount_; ++i) {
+    const Result<LedgerCard*> page = levels_[i].ledger.card(id);
     if (!page) {
       return page.error();
     }
-    seats[i] = {&level.ledger, *page, limits};
+    seats[i].ledger = &levels_[i].ledger;
+    seats[i].page = *page;
+    seats[i].isAgents = hasAgent_ && i == 0;
+    seats[i].setLimits(*limitsOf(levels_[i], id, index));
   }
-  return levelCount_;
+  return seats;
+}
+
+void Terms::refresh(const CardId& id, std::optional<unsigned> index,
+                    FunctionRef<void(size_t, const Limits&)> receive) {
+  const KeepErrno keep;
+  const Lock lock(mutex_);
+  const Nanos now = monotonicNow();
+  const bool isStale = now - readAt_ >= kRefreshInterval / 2;
+  readAt_ = isStale ? now : readAt_;
+  for (size_t i = 0; i < levelCount_; ++i) {
+    Level& level = levels_[i];
+    if (isStale && level.grant) {
+      const Result<Grant> grant = Grant::read(level.grantPath);
+      level.grant = grant ? *grant : *level.grant;
+    }
+    if (const std::optional<Limits> limits = limitsOf(level, id, index)) {
+      receive(i, *limits);
+    }
+  }
 }
 
 }  // namespace tranche

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "base/mutex.h"
 #include "limiter/seat.h"
 #include "state/hami_variables.h"
 
@@ -12,7 +13,10 @@ namespace tranche {
 /// The tenants that this process belongs to: their limits, and its row in each one's ledger.
 class Terms {
  public:
-  /// Whether the environment asks for any limit.
+  /// How old a reading of the grants may be.
+  static constexpr Nanos kRefreshInterval = 50ms;
+
+  /// Whether the environment or a node's agent asks for any limit.
   static bool exist();
 
   /// Makes this process and its descendants one tenant, where HAMi's variables are all that
@@ -22,25 +26,42 @@ class Terms {
   /// Reads the grants and variables, and joins the ledgers.
   Result<> join();
 
-  bool needCardIndex() const { return variables_ && variables_->differByCard(); }
+  /// Of the innermost tenant.
+  std::string_view name() const { return name_; }
+  std::string_view boardFolder() const { return boardFolder_; }
+  bool needCardIndex() const { return variables_.differByCard(); }
 
-  /// Fills `seats` for a card, and returns how many there are. `index` is NVML's.
-  Result<size_t> takeSeats(const CardId& id, std::optional<unsigned> index,
-                           std::span<Seat, kMaxSeats> seats);
+  /// Makes the seats for a card. `index` is NVML's.
+  Result<std::span<Seat>> takeSeats(const CardId& id, std::optional<unsigned> index);
+
+  /// Tells `receive` each level's limits as they now are. A grant that cannot be read stands as it
+  /// was.
+  void refresh(const CardId& id, std::optional<unsigned> index,
+               FunctionRef<void(size_t level, const Limits& limits)> receive);
 
  private:
   struct Level {
+    Path grantPath;
     std::optional<Grant> grant;
+    /// Whether the amounts in HAMi's variables are counted in this ledger.
     bool obeysVariables = false;
     Ledger ledger;
   };
 
-  Result<> joinGrants();
+  Result<> joinGrant(std::string_view path);
   Result<> joinByVariables();
+  std::optional<Limits> limitsOf(const Level& level, const CardId& id,
+                                 std::optional<unsigned> index) const;
 
   std::array<Level, kMaxSeats> levels_;
   size_t levelCount_ = 0;
-  std::optional<HamiVariables> variables_;
+  HamiVariables variables_;
+  bool hasAgent_ = false;
+  Text<kLongestName> name_;
+  Path boardFolder_;
+
+  Mutex mutex_;
+  Nanos readAt_{};
 };
 
 }  // namespace tranche

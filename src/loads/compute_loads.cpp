@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "base/random.h"
 #include "state/units.h"
 
 namespace tranche::loads {
@@ -165,6 +166,27 @@ std::span<const ComputeLoad> fineLoads() {
   return kFineLoads;
 }
 
+const ComputeLoad& batchLoad() {
+  static constexpr ComputeLoad kLoad{kBatchLoad, kernels<5, 1200>, 10};
+  return kLoad;
+}
+
+std::vector<double> serveRequests(const Rig& rig, int kernels, Nanos length, Nanos rest,
+                                  Nanos duration) {
+  constexpr size_t kWarmUp = 3;
+  Dice dice(1);
+  std::vector<double> seconds;
+  for (const Nanos end = monotonicNow() + duration;
+       monotonicNow() < end || seconds.size() <= kWarmUp;) {
+    const Nanos start = monotonicNow();
+    spinMany(rig, kernels, length, rig.stream());
+    check(driver().cuStreamSynchronize(rig.stream()));
+    seconds.push_back(std::chrono::duration<double>(monotonicNow() - start).count());
+    think(Nanos(dice.between(rest.count() / 2, rest.count() * 3 / 2)));
+  }
+  return {seconds.begin() + kWarmUp, seconds.end()};
+}
+
 std::vector<double> runRounds(const Rig& rig, const ComputeLoad& load, Nanos duration) {
   constexpr size_t kFewestRounds = 5;
   const Round round = load.prepare(rig);
@@ -191,7 +213,10 @@ std::vector<double> runRounds(const Rig& rig, const ComputeLoad& load, Nanos dur
 double roundsPerSecond(std::span<const double> ends) {
   const auto early =
       static_cast<size_t>(std::ranges::lower_bound(ends, ends.back() / 4) - ends.begin());
-  ends = ends.subspan(std::min(early, ends.size() - 2));
+  return slopeOf(ends.subspan(std::min(early, ends.size() - 2)));
+}
+
+double slopeOf(std::span<const double> ends) {
   const auto count = static_cast<double>(ends.size());
   const double meanTime = std::accumulate(ends.begin(), ends.end(), 0.0) / count;
   double covariance = 0;

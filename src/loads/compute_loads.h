@@ -47,12 +47,24 @@ std::span<const ComputeLoad> lightLoads();
 /// Busy loads whose rounds take a millisecond at most, so that a pause shows between two.
 std::span<const ComputeLoad> fineLoads();
 
+/// Kernels of 1.2 ms, queued far ahead.
+constexpr std::string_view kBatchLoad = "batch";
+const ComputeLoad& batchLoad();
+
+/// The seconds that each request took. A request is `kernels` of `length` and a wait for them; the
+/// rest between two varies by half either way. The first few are left out.
+std::vector<double> serveRequests(const Rig& rig, int kernels, Nanos length, Nanos rest,
+                                  Nanos duration);
+
 /// When each round ended, by the card's clock, in seconds from the start.
 std::vector<double> runRounds(const Rig& rig, const ComputeLoad& load, Nanos duration);
 
 /// The slope of a line through the rounds after the first quarter of the time, which is left to
 /// whatever credit the limiter starts with.
 double roundsPerSecond(std::span<const double> ends);
+
+/// The same through all of them.
+double slopeOf(std::span<const double> ends);
 
 double longestGap(std::span<const double> ends);
 

@@ -139,6 +139,11 @@ CUresult getKernelFunction(const Call& call, CUfunction* found, CUkernel kernel)
   return give(found, function);
 }
 
+CUresult getName(const Call& call, const char** name, CUfunction function) {
+  return call.driver.functions.has(function) ? give(name, function->kernel.name.cString())
+                                             : CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult getAttribute(const Call& call, int* value, CUfunction_attribute attribute,
                       CUfunction function) {
   if (!call.driver.functions.has(function)) {
@@ -181,6 +186,7 @@ SIM_CALL(cuLibraryUnload, Driver, unloadLibrary);
 SIM_CALL(cuLibraryGetKernel, Driver, getKernel);
 SIM_CALL(cuKernelGetLibrary, Driver, getLibrary);
 SIM_CALL(cuKernelGetFunction, Context, getKernelFunction);
+SIM_CALL(cuFuncGetName, Driver, getName);
 SIM_CALL(cuFuncGetAttribute, Driver, getAttribute);
 
 }  // namespace tranche::sim

@@ -90,6 +90,7 @@ CUresult Driver::takeFor(CUcontext context, uint64_t bytes) {
 uint64_t Driver::enqueue(CUstream stream, Op op) {
   op.ticket = ++lastTicket;
   op.submittedAt = monotonicNow();
+  meetingAt_ = op.place != 0 ? op.submittedAt : meetingAt_;
   devices[stream->context->device].engine.enqueue(stream, op);
   if (!std::exchange(hasThread_, true)) {
     startQuietThread(pthread_create, *this);
@@ -124,11 +125,15 @@ void Driver::waitUntil(FunctionRef<bool()> isDone) {
 
 void Driver::run() {
   constexpr int kTicksBeforeParking = 200;
+  constexpr Nanos kTick = 500us;
+  Nanos tick = kTick;
   for (int idleTicks = 0;;) {
-    sleepFor(Engine::kSlice / 4);
+    sleepFor(tick);
     {
       const Lock lock(mutex);
       advance();
+      // A peer learns of our arrival only when we look at the clock.
+      tick = monotonicNow() - meetingAt_ < 100ms ? 50us : kTick;
       idleTicks = pending.size() == 0 ? idleTicks + 1 : 0;
       isParked_ = idleTicks >= kTicksBeforeParking ? 1 : 0;
     }

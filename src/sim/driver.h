@@ -89,6 +89,7 @@ struct Driver {
   void run();
 
  private:
+  Nanos meetingAt_{};
   bool hasThread_ = false;
   FutexWord isParked_{0};
 };

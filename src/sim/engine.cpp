@@ -5,6 +5,9 @@
 namespace tranche::sim {
 namespace {
 
+/// How often a kernel that spins for its peer looks for it.
+constexpr double kMeetingPoll = 20'000;
+
 Nanos wholeNanos(double nanoseconds) {
   return Nanos(static_cast<int64_t>(nanoseconds) + 1);
 }
@@ -43,6 +46,9 @@ bool Engine::isDone(const Op& op) const {
   if (op.kind == Op::Kind::WaitForValue) {
     return *reinterpret_cast<const volatile uint32_t*>(op.to) >= op.value;
   }
+  if (op.place != 0) {
+    return op.arrival != 0 && machine_->arrivalsAt((op.place - 1) ^ 1U) >= op.arrival;
+  }
   return op.kind == Op::Kind::WaitForOp ? pending_->find(op.value) == nullptr : op.left <= 0;
 }
 
@@ -71,7 +77,11 @@ Nanos Engine::queuedWork() const {
   double work = 0;
   for (CUstream stream : active_) {
     for (size_t i = stream->head; i < stream->ops.size() && wholeNanos(work) < kSlice; ++i) {
-      work += stream->ops[i].kind == Op::Kind::HostCopy ? 0 : stream->ops[i].left + 1;
+      const Op& op = stream->ops[i];
+      // Nobody knows how long a meeting will take.
+      work += op.place != 0                   ? Nanos(kSlice).count()
+              : op.kind == Op::Kind::HostCopy ? 0
+                                              : op.left + 1;
     }
   }
   return std::min(wholeNanos(work), kSlice);
@@ -108,7 +118,11 @@ void Engine::advance(Nanos now) {
 
     nextChange_ = load == 0 ? Nanos::max() : isRunning ? sliceEnd_ : sliceStart_;
     for (CUstream stream : active_) {
-      const Op* op = started(stream);
+      Op* op = started(stream);
+      if (op != nullptr && op->place != 0 && isRunning) {
+        op->arrival = op->arrival != 0 ? op->arrival : ++machine_->arrivalsAt(op->place - 1);
+        op->left = kMeetingPoll;
+      }
       if (op == nullptr) {
         nextChange_ = std::min(nextChange_, stream->ops[stream->head].submittedAt);
       } else if (op->left > 0 && speedOf(*op) > 0) {

@@ -56,8 +56,13 @@ class Machine {
   /// Gives back the end of a booking, unless another follows it.
   void cutShort(unsigned card, Nanos bookedEnd, Nanos end);
 
+  /// Places 2N and 2N + 1 are the two sides of a meeting. Counts how often each has been reached.
+  std::atomic<uint64_t>& arrivalsAt(uint32_t place) {
+    return layout_->arrivals[place % layout_->arrivals.size()];
+  }
+
  private:
-  static constexpr size_t kRows = 1024;
+  static constexpr size_t kRows = 2048;
   static constexpr size_t kPieces = 256;
   using Word = std::atomic<uint64_t>;
 
@@ -87,6 +92,7 @@ class Machine {
     std::array<CardState, kMaxCards> cards;
     std::array<Row, kRows> rows;
     std::array<Piece, kPieces> pieces;
+    std::array<Word, 64> arrivals;
   };
 
   Row& row() const { return layout_->rows[row_]; }

@@ -31,6 +31,11 @@ struct Op {
   /// A fill's pattern, the value or the ticket waited for.
   uint64_t value = 0;
 
+  /// For a kernel that spins until its peer has started: its place at a meeting, counted from one,
+  /// and how often that place had been reached when it got there.
+  uint32_t place = 0;
+  uint64_t arrival = 0;
+
   uint64_t ticket = 0;
   Nanos submittedAt{};
 };

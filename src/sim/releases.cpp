@@ -27,6 +27,7 @@ constexpr auto kNewcomers = std::to_array<Newcomer>({
     {"cuLibraryUnload", 12000},
     {"cuLibraryGetKernel", 12000},
     {"cuKernelGetFunction", 12000},
+    {"cuFuncGetName", 12030},
     {"cuCtxCreate_v4", 12050},
     {"cuKernelGetLibrary", 12050},
     {"cuMemcpyBatchAsync_v2", 13000},

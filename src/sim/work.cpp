@@ -24,13 +24,15 @@ CUresult launchThreads(const Call& call, CUfunction function, uint64_t threads, 
   }
   const bool spins = function->kernel.name.view().starts_with("spin") && parameters != nullptr;
   const double spinning = spins ? *static_cast<const uint32_t*>(parameters[0]) * kNanosPerSpin : 0;
+  const bool meets = function->kernel.name.view().ends_with("Meet") && parameters != nullptr;
   const double waves = static_cast<double>(threads) /
                        static_cast<double>(call.driver.settings.model.residentThreads());
   return submit(call, stream,
                 {.kind = Op::Kind::Kernel,
                  .left = kShortestNanos + spinning * std::max(waves, 1.0),
                  .occupancy = std::min(waves, 1.0),
-                 .function = function});
+                 .function = function,
+                 .place = meets ? *static_cast<const uint32_t*>(parameters[0]) + 1 : 0});
 }
 
 CUresult launch(const Call& call, CUfunction function, unsigned gridX, unsigned gridY,

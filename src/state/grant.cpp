@@ -1,5 +1,6 @@
 #include "state/grant.h"
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "state/units.h"
 
@@ -18,18 +19,30 @@ Result<CardGrant> parseCard(std::string_view line) {
   // Both must be spelled out, so that damage to a key cannot lift a limit.
   std::optional<uint64_t> memory;
   std::optional<uint64_t> ceiling;
+  std::optional<uint64_t> share;
+  Limits limits;
   while (!line.empty()) {
     std::string_view field = nextField(line, ' ');
     if (consume(field, "memory=")) {
       memory = field == "all" ? kNoCap : parseNumber(field);
     } else if (consume(field, "ceiling=")) {
       ceiling = parseNumber(field);
+    } else if (consume(field, "share=")) {
+      share = parseNumber(field);
+    } else if (consume(field, "priority=")) {
+      const Result<int> priority = parsePriority(field);
+      limits.priority = priority ? *priority : kDefaultPriority;
+    } else if (field == "observe") {
+      limits.control = Control::Observe;
     }
   }
   if (!memory || !ceiling || *ceiling < 1 || *ceiling > kWholeCard) {
     return Error("the memory or the ceiling of ", name, " is missing or wrong");
   }
-  return CardGrant{*id, {*memory, static_cast<unsigned>(*ceiling)}};
+  limits.memory = *memory;
+  limits.ceiling = *ceiling;
+  limits.share = std::min(share.value_or(*ceiling % kWholeCard), *ceiling);
+  return CardGrant{*id, limits};
 }
 
 Result<> parseLine(std::string_view line, Grant& grant) {
@@ -37,6 +50,8 @@ Result<> parseLine(std::string_view line, Grant& grant) {
     grant.name = decltype(grant.name)::of(line);
   } else if (consume(line, "ledger ")) {
     grant.ledger = Path::of(line);
+  } else if (consume(line, "boards ")) {
+    grant.boards = Path::of(line);
   } else if (consume(line, "launcher ")) {
     grant.launcher = decltype(grant.launcher)::of(line);
   } else if (consume(line, "card ")) {
@@ -47,6 +62,14 @@ Result<> parseLine(std::string_view line, Grant& grant) {
 }
 
 }  // namespace
+
+Result<> forEachOwnGrant(FunctionRef<Result<>(std::string_view path)> visit) {
+  Result<> visited = access(kAgentFolder.data(), F_OK) == 0 ? visit(kAgentGrant) : Done{};
+  for (std::string_view paths = variable(kGrantVariable); visited && !paths.empty();) {
+    visited = visit(nextField(paths, ':'));
+  }
+  return visited;
+}
 
 const Limits* Grant::limitsOn(const CardId& id) const {
   for (const CardGrant& card : cards()) {
@@ -69,12 +92,13 @@ Result<> Grant::addCard(const CardGrant& card) {
 }
 
 GrantText Grant::text() const {
-  auto text = GrantText::of(kHeading, kVersion, "\nname ", name, "\nledger ", ledger, "\nlauncher ",
-                            launcher, "\n");
+  auto text = GrantText::of(kHeading, kVersion, "\nname ", name, "\nledger ", ledger, "\nboards ",
+                            boards, "\nlauncher ", launcher, "\n");
   for (const auto& [id, limits] : cards()) {
     text.add("card ", id.text(), " memory=");
     limits.memory == kNoCap ? text.add("all") : text.add(limits.memory);
-    text.add(" ceiling=", limits.ceiling, "\n");
+    text.add(" ceiling=", limits.ceiling, " share=", limits.share, " priority=", limits.priority,
+             limits.control == Control::Observe ? " observe\n" : "\n");
   }
   return text.add("end\n");
 }

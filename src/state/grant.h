@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "base/result.h"
 #include "state/card_id.h"
 #include "state/limits.h"
@@ -14,6 +15,13 @@ namespace tranche {
 
 /// Holds the paths of a process's grants, outermost first, between colons.
 constexpr std::string_view kGrantVariable = "TRANCHE_GRANT";
+
+/// Where a node's agent mounts a container's grant. If the folder is there, the grant must be.
+constexpr std::string_view kAgentFolder = "/run/tranche/tenant";
+constexpr std::string_view kAgentGrant = "/run/tranche/tenant/grant";
+
+/// Visits the paths of this process's grants, outermost first, until one visit fails.
+Result<> forEachOwnGrant(FunctionRef<Result<>(std::string_view path)> visit);
 
 /// How deep `tranche run` may nest.
 constexpr size_t kMaxGrants = 4;
@@ -29,10 +37,13 @@ struct CardGrant {
 struct Grant {
   Text<kLongestName> name;
   Path ledger;
+  /// The folder of the cards' boards. Empty means the state folder.
+  Path boards;
   /// Names the process that `tranche run` became. Only `tranche` looks inside.
   Text<63> launcher;
 
   std::span<const CardGrant> cards() const { return {cards_.data(), cardCount_}; }
+  std::span<CardGrant> cards() { return {cards_.data(), cardCount_}; }
   const Limits* limitsOn(const CardId& id) const;
   Result<> addCard(const CardGrant& card);
 

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::string_view kMemoryVariable = "CUDA_DEVICE_MEMORY_LIMIT";
 constexpr std::string_view kComputeVariable = "CUDA_DEVICE_SM_LIMIT";
+constexpr std::string_view kPriorityVariable = "CUDA_TASK_PRIORITY";
 
 /// Takes HAMi's hexadecimal and octal prefixes off the front of `text`, with the number.
 std::optional<uint64_t> consumeInteger(std::string_view& text) {
@@ -43,37 +44,49 @@ Result<unsigned> parseCompute(std::string_view text, unsigned unset) {
   return *percent == 0 ? unset : static_cast<unsigned>(std::min<uint64_t>(*percent, kWholeCard));
 }
 
-Result<Limits> readLimits(Environment environment, std::string_view suffix, const Limits& unset) {
+using Amounts = HamiVariables::Amounts;
+
+Result<Amounts> readAmounts(Environment environment, std::string_view suffix,
+                            const Amounts& unset) {
   const auto memoryName = Text<63>::of(kMemoryVariable, suffix);
   const Result<uint64_t> memory = parseMemory(variable(memoryName, environment), unset.memory);
   if (!memory) {
     return memory.error().within(memoryName);
   }
   const auto computeName = Text<63>::of(kComputeVariable, suffix);
-  const Result<unsigned> ceiling = parseCompute(variable(computeName, environment), unset.ceiling);
+  const Result<unsigned> ceiling = parseCompute(variable(computeName, environment), unset.percent);
   if (!ceiling) {
     return ceiling.error().within(computeName);
   }
-  const bool isDisabled =
-      equalsIgnoringCase(variable("GPU_CORE_UTILIZATION_POLICY", environment), "disable");
-  return Limits{*memory, isDisabled ? kWholeCard : *ceiling};
+  return Amounts{*memory, *ceiling};
 }
 
 }  // namespace
 
 Result<HamiVariables> HamiVariables::read(Environment environment) {
-  const Result<Limits> plain = readLimits(environment, "", Limits{});
+  const Result<Amounts> plain = readAmounts(environment, "", {});
   if (!plain) {
     return plain.error();
   }
   HamiVariables variables;
   variables.others_ = *plain;
   for (size_t index = 0; index < kMaxCards; ++index) {
-    const Result<Limits> limits = readLimits(environment, Text<7>::of("_", index), *plain);
-    if (!limits) {
-      return limits.error();
+    const Result<Amounts> amounts = readAmounts(environment, Text<7>::of("_", index), *plain);
+    if (!amounts) {
+      return amounts.error();
     }
-    variables.indexed_[index] = *limits;
+    variables.indexed_[index] = *amounts;
+  }
+  const std::string_view policy = variable("GPU_CORE_UTILIZATION_POLICY", environment);
+  variables.policy_ = equalsIgnoringCase(policy, "force")     ? Policy::Force
+                      : equalsIgnoringCase(policy, "disable") ? Policy::Disable
+                                                              : Policy::Default;
+  if (const std::string_view text = variable(kPriorityVariable, environment); !text.empty()) {
+    const Result<int> priority = parsePriority(text);
+    if (!priority) {
+      return priority.error().within(kPriorityVariable);
+    }
+    variables.priority_ = *priority;
   }
   return variables;
 }
@@ -91,19 +104,46 @@ bool HamiVariables::arePresent(Environment environment) {
   return false;
 }
 
-Limits HamiVariables::limitsOn(std::optional<unsigned> index) const {
+Amounts HamiVariables::amountsOn(std::optional<unsigned> index) const {
   if (index) {
     return *index < kMaxCards ? indexed_[*index] : others_;
   }
-  Limits tightest = others_;
-  for (const Limits& limits : indexed_) {
-    tightest = tightest.tightenedBy(limits);
+  Amounts tightest = others_;
+  for (const Amounts& amounts : indexed_) {
+    tightest = {std::min(tightest.memory, amounts.memory),
+                std::min(tightest.percent, amounts.percent)};
   }
   return tightest;
 }
 
 bool HamiVariables::differByCard() const {
-  return std::ranges::any_of(indexed_, [this](const Limits& limits) { return limits != others_; });
+  return std::ranges::any_of(indexed_, [this](const Amounts& each) { return each != others_; });
+}
+
+Limits HamiVariables::limits(const Amounts& amounts, bool hasAgent) const {
+  Limits loosest{.priority = priority_.value_or(kDefaultPriority)};
+  if (policy_ == Policy::Disable) {
+    loosest.control = Control::Off;
+  } else if (amounts.percent < kWholeCard) {
+    loosest.share = amounts.percent;
+  }
+  return tighten(loosest, amounts, hasAgent);
+}
+
+Limits HamiVariables::tighten(Limits granted, const Amounts& amounts, bool hasAgent) const {
+  granted.memory = std::min(granted.memory, amounts.memory);
+  granted.priority = std::max(granted.priority, priority_.value_or(granted.priority));
+  if (policy_ == Policy::Disable) {
+    return granted;
+  }
+  granted.share = std::min(granted.share, amounts.percent);
+  if (policy_ == Policy::Force || !hasAgent) {
+    granted.ceiling = std::min(granted.ceiling, amounts.percent);
+  }
+  if (policy_ == Policy::Force && granted.share != 0) {
+    granted.ceiling = granted.share;
+  }
+  return granted;
 }
 
 }  // namespace tranche

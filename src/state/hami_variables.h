@@ -16,6 +16,13 @@ constexpr std::string_view kSharedCacheVariable = "CUDA_DEVICE_MEMORY_SHARED_CAC
 /// The limits that HAMi's environment variables ask for.
 class HamiVariables {
  public:
+  struct Amounts {
+    uint64_t memory = kNoCap;
+    unsigned percent = kWholeCard;
+
+    bool operator==(const Amounts&) const = default;
+  };
+
   /// Refuses a value that HAMi would silently read as "no limit".
   static Result<HamiVariables> read(Environment environment);
 
@@ -23,13 +30,23 @@ class HamiVariables {
   static bool arePresent(Environment environment);
 
   /// For the card that NVML numbers `index`; with no index, the tightest of any card's.
-  Limits limitsOn(std::optional<unsigned> index) const;
-
+  Amounts amountsOn(std::optional<unsigned> index) const;
   bool differByCard() const;
+  std::optional<int> priority() const { return priority_; }
+
+  /// The limits of a tenant that has no grant. Under a node's agent, the default policy lends it
+  /// idle time as HAMi's monitor would; elsewhere it is a hard cap.
+  Limits limits(const Amounts& amounts, bool hasAgent) const;
+  /// They can only tighten a grant.
+  Limits tighten(Limits granted, const Amounts& amounts, bool hasAgent) const;
 
  private:
-  std::array<Limits, kMaxCards> indexed_{};
-  Limits others_;
+  enum class Policy { Default, Force, Disable };
+
+  std::array<Amounts, kMaxCards> indexed_{};
+  Amounts others_;
+  Policy policy_ = Policy::Default;
+  std::optional<int> priority_;
 };
 
 }  // namespace tranche

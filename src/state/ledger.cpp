@@ -33,11 +33,6 @@ uint64_t bitOfRow(size_t row) {
   return uint64_t{1} << (row % 64);
 }
 
-void raiseTo(SharedWord& word, uint64_t value) {
-  for (uint64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
-  }
-}
-
 /// Sets a word that is still zero, and returns what it then holds.
 uint64_t settle(SharedWord& word, uint64_t value) {
   uint64_t seen = 0;
@@ -152,8 +147,10 @@ void Ledger::forgetEarlierBoot() {
   const uint64_t earlier = layout_->header.boot.exchange(boot);
   for (size_t index = 0; index < kMaxCards && earlier != 0 && earlier != boot; ++index) {
     if (layout_->header.cardKeys[index] != 0) {
-      layout_->cards[index].debtPaidAt = 0;
-      std::ranges::fill(layout_->cards[index].timeline, 0);
+      LedgerCard& card = layout_->cards[index];
+      card.debtPaidAt = card.collectiveAt = card.pausedUntil = card.queuedUntil = 0;
+      card.firstWorkAt = card.lastWorkAt = card.waitedUntil = 0;
+      std::ranges::fill(card.timeline, 0);
     }
   }
 }
@@ -175,11 +172,27 @@ Result<LedgerCard*> Ledger::card(const CardId& id) {
   return Error("a tenant can have ", kMaxCards, " cards at most");
 }
 
+bool Ledger::anyOtherCard(const LedgerCard& card, FunctionRef<bool(LedgerCard&, bool)> test) const {
+  const auto& keys = layout_->header.cardKeys;
+  const size_t own = &card - layout_->cards.data();
+  for (size_t index = 0; index < kMaxCards && keys[index] != 0; ++index) {
+    if (index != own && test(layout_->cards[index], keys[index] < keys[own])) {
+      return true;
+    }
+  }
+  return false;
+}
+
 uint64_t Ledger::usedByOthers(const LedgerCard& card) const {
-  uint64_t used = 0;
+  uint64_t used = exported(card);
   for (size_t row = 0, end = rowsUsed(); row < end; ++row) {
     used += row == row_ ? 0 : card.bytes[row].load();
   }
+  return used;
+}
+
+uint64_t Ledger::exported(const LedgerCard& card) const {
+  uint64_t used = 0;
   for (size_t index = 0, end = sharedHandlesUsed(); index < end; ++index) {
     const uint64_t charge = layout_->shared.charges[index];
     used += &layout_->cards[cardOfCharge(charge)] == &card ? bytesOfCharge(charge) : 0;

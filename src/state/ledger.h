@@ -36,12 +36,22 @@ class Ledger {
   /// Finds the card's page, or starts one.
   Result<LedgerCard*> card(const CardId& id);
 
+  /// Whether `test` holds for another card's page. It is told whether that card comes first, in an
+  /// order that every tenant agrees on.
+  bool anyOtherCard(const LedgerCard& card,
+                    FunctionRef<bool(LedgerCard& other, bool comesFirst)> test) const;
+
+  /// Stands for the tenant.
+  uint64_t identity() const { return layout_->header.identity; }
+
   /// Sets what this row holds.
   void publish(LedgerCard& card, uint64_t bytes) const {
     card.bytes[row_].store(bytes, std::memory_order_release);
   }
   /// What the rest of the tenant holds: the other rows, and all exported memory.
   uint64_t usedByOthers(const LedgerCard& card) const;
+  uint64_t usedByOwnRow(const LedgerCard& card) const { return card.bytes[row_]; }
+  uint64_t exported(const LedgerCard& card) const;
 
   /// Clears the rows of processes that have gone.
   void dropDeadRows();

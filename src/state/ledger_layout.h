@@ -22,6 +22,17 @@ constexpr size_t kMaxSharedHandles = 4096;
 constexpr size_t kTimelineBins = 2048;
 
 using SharedWord = std::atomic<uint64_t>;
+/// Nanoseconds.
+using SharedTime = std::atomic<int64_t>;
+
+/// Returns what the word held before.
+template <typename T>
+T raiseTo(std::atomic<T>& word, std::type_identity_t<T> value) {
+  T seen = word.load(std::memory_order_relaxed);
+  while (seen < value && !word.compare_exchange_weak(seen, value)) {
+  }
+  return seen;
+}
 
 struct alignas(4096) LedgerHeader {
   SharedWord stamp;
@@ -41,8 +52,30 @@ struct alignas(4096) LedgerHeader {
 
 struct alignas(4096) LedgerCard {
   /// See Credit.
-  std::atomic<int64_t> debtPaidAt;
-  std::array<SharedWord, 511> spare;
+  SharedTime debtPaidAt;
+  /// The ceiling that the debt was last converted to.
+  SharedWord repricedFor;
+
+  /// See Rota.
+  SharedTime virtualTime;
+  SharedTime virtualClock;
+
+  /// See Gang.
+  SharedWord collectives;
+  SharedTime collectiveAt;
+  SharedTime pausedUntil;
+  SharedTime queuedUntil;
+
+  /// For `tranche status` and `--observe`. The peak is kept only for the latter.
+  SharedTime busy;
+  SharedTime firstWorkAt;
+  SharedTime lastWorkAt;
+  SharedTime waited;
+  SharedTime waitedUntil;
+  SharedWord refusals;
+  SharedWord peakBytes;
+
+  std::array<SharedWord, 497> spare;
   /// Memory that each row holds or has reserved.
   std::array<SharedWord, kMaxRows> bytes;
   /// See Timeline.

@@ -7,18 +7,23 @@ namespace tranche {
 
 constexpr uint64_t kNoCap = UINT64_MAX;
 constexpr unsigned kWholeCard = 100;
+constexpr int kDefaultPriority = 1;
+
+/// What is done about a tenant's time on the card. Later ones are tighter.
+enum class Control : uint8_t { Off, Observe, Enforce };
 
 /// What a tenant may use of one card.
 struct Limits {
   uint64_t memory = kNoCap;
-  /// Percent of the card's time.
+  /// Percent of the card's time: the most that it gets, and what it is sure of under contention.
+  /// A share of zero means a part of whatever the others leave.
   unsigned ceiling = kWholeCard;
+  unsigned share = 0;
+  /// Lower is more urgent.
+  int priority = kDefaultPriority;
+  Control control = Control::Enforce;
 
   bool operator==(const Limits&) const = default;
-
-  Limits tightenedBy(const Limits& other) const {
-    return {std::min(memory, other.memory), std::min(ceiling, other.ceiling)};
-  }
 };
 
 }  // namespace tranche

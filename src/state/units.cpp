@@ -69,6 +69,17 @@ Result<unsigned> parsePercent(std::string_view text) {
   return static_cast<unsigned>(percent);
 }
 
+Result<int> parsePriority(std::string_view text) {
+  std::string_view rest = trimmed(text);
+  const int sign = consume(rest, "-") ? -1 : 1;
+  const std::optional<uint64_t> number = parseNumber(rest);
+  if (!number || *number > INT32_MAX) {
+    return Error(Quoted{text},
+                 " is not a priority; write a whole number: 0 is urgent, 1 the default");
+  }
+  return sign * static_cast<int>(*number);
+}
+
 Text<31> inMiB(uint64_t bytes) {
   return Text<31>::of(bytes / kMiB + (bytes % kMiB == 0 ? 0 : 1), " MiB");
 }

@@ -38,6 +38,9 @@ Result<uint64_t> parseSize(std::string_view text, BareNumber bare);
 /// Reads 30 or 30%, from 1 to 100.
 Result<unsigned> parsePercent(std::string_view text);
 
+/// Reads a whole number, which may be negative.
+Result<int> parsePriority(std::string_view text);
+
 /// "524 MiB", rounded up.
 Text<31> inMiB(uint64_t bytes);
 

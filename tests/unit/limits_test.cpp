@@ -44,6 +44,8 @@ Grant someGrant() {
     card.id.bytes = {static_cast<uint8_t>(cards), pick<uint8_t>(0, 254)};
     card.limits.memory = pick(0, 1) == 0 ? kNoCap : pick(kMiB, 200 * kGiB);
     card.limits.ceiling = pick(1U, 100U);
+    card.limits.share = pick(0U, card.limits.ceiling);
+    card.limits.priority = pick(-5, 5);
     RC_ASSERT(static_cast<bool>(grant.addCard(card)));
   }
   return grant;
@@ -67,7 +69,7 @@ TEST(Grant, MayHaveLinesAndKeysFromALaterRelease) {
       "tranche-grant 1\nledger /l\nmood good\n"
       "card GPU-00000000-0000-0000-0000-000000000001 memory=1048576 colour=red ceiling=30\nend\n");
   ASSERT_TRUE(grant);
-  EXPECT_EQ(grant->cards().front().limits.ceiling, 30);
+  EXPECT_EQ(grant->cards().front().limits, (Limits{kMiB, 30, 30}));
 }
 
 Result<HamiVariables> readVariables(std::vector<const char*> entries) {
@@ -82,23 +84,47 @@ TEST(HamiVariables, AreReadAsHamiReadsThem) {
   for (const auto& [text, bytes] : sizes) {
     const auto variables = readVariables({("CUDA_DEVICE_MEMORY_LIMIT=" + text).c_str()});
     ASSERT_TRUE(variables) << text;
-    EXPECT_EQ(variables->limitsOn(0).memory, bytes) << text;
+    EXPECT_EQ(variables->amountsOn(0).memory, bytes) << text;
   }
 }
 
 TEST(HamiVariables, PreferTheIndexedName) {
   const auto variables = readVariables({"CUDA_DEVICE_SM_LIMIT=40", "CUDA_DEVICE_SM_LIMIT_1=20",
                                         "CUDA_DEVICE_SM_LIMIT_2=0", "CUDA_DEVICE_SM_LIMIT_3=250"});
-  EXPECT_EQ(variables->limitsOn(1).ceiling, 20);
-  EXPECT_EQ(variables->limitsOn(2).ceiling, 40);
-  EXPECT_EQ(variables->limitsOn(3).ceiling, 100);
-  EXPECT_EQ(variables->limitsOn(std::nullopt).ceiling, 20);
+  EXPECT_EQ(variables->amountsOn(1).percent, 20);
+  EXPECT_EQ(variables->amountsOn(2).percent, 40);
+  EXPECT_EQ(variables->amountsOn(3).percent, 100);
+  EXPECT_EQ(variables->amountsOn(std::nullopt).percent, 20);
 }
 
-TEST(HamiVariables, CanTurnComputeControlOff) {
-  const auto variables =
-      readVariables({"CUDA_DEVICE_SM_LIMIT=40", "GPU_CORE_UTILIZATION_POLICY=DISABLE"});
-  EXPECT_EQ(variables->limitsOn(0).ceiling, 100);
+Limits limitsUnder(const char* policy, bool hasAgent, const std::optional<Limits>& granted = {}) {
+  const auto variables = readVariables({"CUDA_DEVICE_SM_LIMIT=40", "CUDA_TASK_PRIORITY=0", policy});
+  return granted ? variables->tighten(*granted, variables->amountsOn(0), hasAgent)
+                 : variables->limits(variables->amountsOn(0), hasAgent);
+}
+
+constexpr const char* kDefault = "GPU_CORE_UTILIZATION_POLICY=default";
+constexpr const char* kForce = "GPU_CORE_UTILIZATION_POLICY=FORCE";
+constexpr const char* kDisable = "GPU_CORE_UTILIZATION_POLICY=disable";
+
+TEST(HamiVariables, FollowHamisPolicies) {
+  EXPECT_EQ(limitsUnder(kDefault, false), (Limits{kNoCap, 40, 40, 0}));
+  EXPECT_EQ(limitsUnder(kDefault, true), (Limits{kNoCap, 100, 40, 0}));
+  EXPECT_EQ(limitsUnder(kForce, true), (Limits{kNoCap, 40, 40, 0}));
+  EXPECT_EQ(limitsUnder(kDisable, false), (Limits{kNoCap, 100, 0, 0, Control::Off}));
+  EXPECT_EQ(limitsUnder(kForce, true, Limits{kGiB, 100, 30}), (Limits{kGiB, 30, 30}));
+  EXPECT_FALSE(readVariables({"CUDA_TASK_PRIORITY=high"}));
+}
+
+PROPERTY(HamiVariables, NeverLoosenAGrant) {
+  const Limits granted = someGrant().cards().front().limits;
+  const Limits limits =
+      limitsUnder(*rc::gen::element(kDefault, kForce, kDisable), pick(0, 1) == 0, granted);
+  RC_ASSERT(limits.memory <= granted.memory);
+  RC_ASSERT(limits.ceiling <= granted.ceiling);
+  RC_ASSERT(limits.share <= std::min(granted.share, limits.ceiling));
+  RC_ASSERT(limits.priority >= granted.priority);
+  RC_ASSERT(limits.control == granted.control);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ struct Member {
     }
     seat.ledger = &ledger;
     seat.page = *ledger.card(CardId{});
-    seat.limits = limits;
+    seat.setLimits(limits);
   }
 
   Ledger ledger;

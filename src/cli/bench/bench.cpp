@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/bench/measures.h"
+#include "cli/bench/sharing.h"
 #include "cli/failure.h"
 #include "cli/installation.h"
 
@@ -26,7 +27,7 @@ Outcome take(const Measure& measure) {
   try {
     const std::optional<Figure> figure = measure.take();
     if (!figure) {
-      return {"skipped", std::nullopt, "the driver has no such call"};
+      return {"skipped", std::nullopt, "this driver, host or limiter has no such thing"};
     }
     const bool isMet = figure->value >= measure.lowest.value_or(figure->value) &&
                        figure->value <= measure.highest.value_or(figure->value);
@@ -61,8 +62,9 @@ std::vector<Measure> select(const std::vector<Measure>& all,
   for (const std::string& prefix : prefixes) {
     if (std::ranges::none_of(all,
                              [&](const Measure& one) { return one.name.starts_with(prefix); })) {
-      fail("--only: no measure starts with ", Quoted{prefix},
-           "; the groups are share, pause, light, memory, cost and start");
+      fail(
+          "--only: no measure starts with ", Quoted{prefix},
+          "; the groups are share, pause, light, memory, cost, start, together, burst and control");
     }
   }
   std::vector<Measure> chosen;
@@ -97,7 +99,11 @@ int bench(const BenchOptions& options) {
   const fs::path preload = lab.linkTo(library);
   requirePreloadable(library, lab.underLibrary(preload, lab.card().totalBytes, 0));
   const auto duration = std::chrono::duration_cast<Nanos>(options.seconds * 1s);
-  const std::vector<Measure> measures = select(allMeasures(lab, preload, duration), options.only);
+  std::vector<Measure> all = allMeasures(lab, preload, duration);
+  // Turns come round more slowly with several tenants.
+  std::ranges::copy(sharingMeasures(lab, preload, !options.library, 2 * duration),
+                    std::back_inserter(all));
+  const std::vector<Measure> measures = select(all, options.only);
 
   if (!options.json) {
     fmt::print("{} on {}, driver {}\n{}\n", Text<1023>::of(Printable{library.native()}).view(),

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "cli/bench/lab.h"
+#include "cli/bench/crowd.h"
+#include "cli/bench/sharing.h"
 #include "cli/failure.h"
-#include "cli/installation.h"
 #include "state/units.h"
 
 namespace tranche::cli {
@@ -19,12 +19,6 @@ bool hasRealCard() {
   }
 }
 
-Setting underRun(const std::string& flag, const std::string& value) {
-  fmt::print("  tranche run {:<14}", flag + " " + value);
-  std::fflush(stdout);
-  return {{}, {ownPath(), "run", flag, value, "--"}};
-}
-
 }  // namespace
 
 int demo(bool simulate) {
@@ -33,20 +27,25 @@ int demo(bool simulate) {
              lab.card().name);
 
   constexpr uint64_t kWanted = 6 * kGiB;
+  constexpr Nanos kDuration = 3s;
   fmt::print("\nA program that tries to take {}, watched from outside:\n", inMiB(kWanted).view());
-  for (const uint64_t cap : {1024, 2048}) {
-    const Setting setting = underRun("--memory", fmt::format("{}Mi", cap));
-    const auto [peak, status] = lab.takeMemory(setting, loads::memoryWays().front(), kWanted);
-    fmt::print("  asked {} MiB, got {}, {}\n", cap, inMiB(peak).view(),
-               status == CUDA_ERROR_OUT_OF_MEMORY ? "then out of memory" : "and was not refused");
-  }
+  const auto [peak, status] =
+      lab.takeMemory(lab.underRun({"--memory", "2Gi"}), loads::memoryWays().front(), kWanted);
+  fmt::print("  tranche run --memory 2Gi    asked 2048 MiB, got {}, {}\n", inMiB(peak).view(),
+             status == CUDA_ERROR_OUT_OF_MEMORY ? "then out of memory" : "and was not refused");
 
-  fmt::print("\nA program that would keep the card busy, against its speed with no limit:\n");
-  const double bare = lab.runLoad({}, "busy", "1ms", 1s);
-  for (const int limit : {10, 30, 60}) {
-    const double rate =
-        lab.runLoad(underRun("--compute", std::to_string(limit)), "busy", "1ms", 2s);
-    fmt::print("  asked {}%, got {:.1f}%\n", limit, 100 * rate / bare);
+  fmt::print("\nThree programs at once, each of which would keep the card busy:\n");
+  std::fflush(stdout);
+  const double bare = lab.bareRate("busy", "1ms");
+  constexpr std::array kShares{20, 30, 50};
+  Crowd crowd(lab);
+  for (const int share : kShares) {
+    crowd.addBusy(lab.underRun({"--compute", std::to_string(share)}), "1ms");
+  }
+  const std::vector<Crowd::Times> times = crowd.run(kDuration);
+  for (size_t i = 0; i < kShares.size(); ++i) {
+    fmt::print("  tranche run --compute {0}    asked {0}%, got {1:.1f}% of its speed alone\n",
+               kShares[i], percentDelivered(times[i], bare, kDuration));
   }
   return 0;
 }

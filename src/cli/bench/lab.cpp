@@ -6,7 +6,8 @@
 #include "cli/bench/worker.h"
 #include "cli/failure.h"
 #include "cli/installation.h"
-#include "state/grant.h"
+#include "cli/tenant_files.h"
+#include "state/folder.h"
 #include "state/hami_variables.h"
 #include "state/units.h"
 
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 Lab::Lab(Hardware hardware, const std::string& card)
     : inventory_(hardware),
       card_(card.empty() ? inventory_.cards().front() : inventory_.find(card)) {
-  if (!variable(kGrantVariable).empty() || HamiVariables::arePresent(environ)) {
+  if (!ownGrants().empty() || HamiVariables::arePresent(environ)) {
     fail("there is no bare run to compare with inside a limited job; run this outside it");
   }
   std::string folder = fs::temp_directory_path() / "tranche-bench-XXXXXX";
@@ -62,6 +63,33 @@ Setting Lab::underLibrary(const fs::path& library, uint64_t memory, unsigned com
           {}};
 }
 
+Setting Lab::underRun(std::vector<std::string> flags) const {
+  flags.insert(flags.begin(), {ownPath(), "run", "--gpu", card_.id.text().cString()});
+  flags.emplace_back("--");
+  return {{}, flags};
+}
+
+fs::path Lab::grantFolder(const Limits& limits) {
+  fs::path folder = scratch_ / fmt::format("tenant-{}", ++filesMade_);
+  fs::create_directory(folder);
+  Grant grant;
+  grant.name = decltype(grant.name)::of(folder.filename().native());
+  grant.ledger = Path::of(folder.native(), ".ledger");
+  grant.boards = stateFolder();
+  orFail(grant.addCard({card_.id, limits}));
+  replaceGrant({grant, folder / "grant", geteuid()});
+  return folder;
+}
+
+std::string Lab::command(std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(), ownPath());
+  Child child(arguments, common_);
+  if (child.finish(60s) != 0) {
+    fail(Printable{trimmed(child.errors())});
+  }
+  return child.unread();
+}
+
 std::unique_ptr<Child> Lab::start(const Setting& setting,
                                   std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), {ownPath(), std::string(kWorkerCommand)});
@@ -91,14 +119,25 @@ double Lab::measure(const Setting& setting, const std::vector<std::string>& argu
   return result;
 }
 
-double Lab::runLoad(const Setting& setting, const std::string& family, std::string_view name,
-                    Nanos duration) {
+std::string Lab::speed() {
   if (!nanosPerIteration_) {
     nanosPerIteration_ = measure({}, {"speed"});
   }
-  return measure(setting,
-                 {family, std::string(name), fmt::format("{}", *nanosPerIteration_),
-                  std::to_string(duration.count())},
+  return fmt::format("{}", *nanosPerIteration_);
+}
+
+double Lab::bareRate(const std::string& family, std::string_view name) {
+  const std::string key = family + std::string(name);
+  if (!bareRates_.contains(key)) {
+    // A bare load has no pauses to average out.
+    bareRates_[key] = runLoad({}, family, name, 300ms);
+  }
+  return bareRates_[key];
+}
+
+double Lab::runLoad(const Setting& setting, const std::string& family, std::string_view name,
+                    Nanos duration) {
+  return measure(setting, {family, std::string(name), speed(), std::to_string(duration.count())},
                  2 * duration + 60s);
 }
 

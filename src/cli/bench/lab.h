@@ -8,6 +8,7 @@
 #include "cli/child.h"
 #include "cli/inventory.h"
 #include "loads/memory_ways.h"
+#include "state/limits.h"
 
 namespace tranche::cli {
 
@@ -40,6 +41,12 @@ class Lab {
 
   /// A new tenant under `library`, by HAMi's variables. A `compute` of zero is no limit.
   Setting underLibrary(const std::filesystem::path& library, uint64_t memory, unsigned compute);
+  /// A new tenant on this card, by `tranche run`.
+  Setting underRun(std::vector<std::string> flags) const;
+  /// A new folder with a grant in it, as a node's agent would mount.
+  std::filesystem::path grantFolder(const Limits& limits);
+  /// Runs `tranche` and returns its output.
+  std::string command(std::vector<std::string> arguments) const;
   /// A path that LD_PRELOAD can carry.
   std::filesystem::path linkTo(const std::filesystem::path& target);
 
@@ -49,6 +56,10 @@ class Lab {
   double measure(const Setting& setting, const std::vector<std::string>& arguments,
                  Nanos timeout = 60s) const;
 
+  /// The card's nanoseconds for each iteration, as a worker takes them.
+  std::string speed();
+  /// Rounds a second, measured once.
+  double bareRate(const std::string& family, std::string_view name);
   /// `family` is busy, light or fine.
   double runLoad(const Setting& setting, const std::string& family, std::string_view name,
                  Nanos duration);
@@ -61,6 +72,7 @@ class Lab {
   Variables common_;
   int filesMade_ = 0;
   std::optional<double> nanosPerIteration_;
+  std::map<std::string, double> bareRates_;
 };
 
 }  // namespace tranche::cli

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "cli/failure.h"
 #include "loads/compute_loads.h"
@@ -39,14 +38,9 @@ class Subject {
       : lab_(lab), library_(std::move(library)), duration_(duration) {}
 
   Figure percentOfBare(const std::string& family, std::string_view load, unsigned limit) {
-    auto [known, isNew] = bareRates_.try_emplace(family + std::string(load));
-    if (isNew) {
-      // A bare load has no pauses to average out.
-      known->second = lab_.runLoad({}, family, load, duration_ / 4);
-    }
+    const double bare = lab_.bareRate(family, load);
     const double rate = lab_.runLoad(limited(limit), family, load, duration_);
-    return {100 * rate / known->second,
-            fmt::format("{:.2f} of {:.2f} rounds/s", rate, known->second)};
+    return {100 * rate / bare, fmt::format("{:.2f} of {:.2f} rounds/s", rate, bare)};
   }
 
   Figure longestPause(std::string_view load) {
@@ -131,7 +125,6 @@ class Subject {
   Lab& lab_;
   std::filesystem::path library_;
   Nanos duration_;
-  std::map<std::string, double> bareRates_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ struct Measure {
   /// The target, with either end open.
   std::optional<double> lowest;
   std::optional<double> highest;
-  /// Fails if the limiter breaks the load. Empty if the driver has no such call.
+  /// Fails if the limiter breaks the load. Empty if it cannot be measured here.
   std::function<std::optional<Figure>()> take;
 };
 

@@ -29,10 +29,10 @@ CUstream streamIn(const Call& call, Args... arguments) {
 }
 
 CUresult transfer(const Call& call, const Transfer& kind, uint64_t bytes, CUstream stream) {
-  return passGate(call.tenant, stream, workKey(&kind, bytes), call.proceed);
+  return passGate(call.tenant, stream, {workKey(&kind, bytes)}, call.proceed);
 }
 
-/// `isOnCard` asks the driver, so it is spared where there is no ceiling.
+/// `isOnCard` asks the driver, so it is spared where nothing is metered.
 CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transfer& kind,
                     uint64_t bytes, CUstream stream) {
   if (call.tenant.cards.areGated() && isOnCard()) {

@@ -6,7 +6,11 @@ namespace tranche {
 namespace {
 
 bool isCapped(Card* card) {
-  return card != nullptr && card->memory().cap() != kNoCap;
+  if (card == nullptr) {
+    return false;
+  }
+  card->refreshLimits();
+  return card->memory().cap() != kNoCap;
 }
 
 CUresult getInfo(const Call& call, size_t* free, size_t* total) {

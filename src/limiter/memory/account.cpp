@@ -15,12 +15,37 @@ void Account::publish() {
   ++version_;
   for (const Seat& seat : seats_) {
     seat.ledger->publish(*seat.page, row());
+    if (seat.control.load(std::memory_order_relaxed) == Control::Observe) {
+      notePeak(seat);
+    }
+  }
+}
+
+void Account::notePeak(const Seat& seat) const {
+  auto used = [&] { return row() + seat.ledger->usedByOthers(*seat.page); };
+  if (used() > seat.page->peakBytes) {
+    seat.ledger->dropDeadRows();
+    raiseTo(seat.page->peakBytes, used());
+  }
+}
+
+uint64_t Account::cap() const {
+  uint64_t cap = kNoCap;
+  for (const Seat& seat : seats_) {
+    cap = std::min<uint64_t>(cap, seat.cap);
+  }
+  return cap;
+}
+
+void Account::countRefusal() const {
+  for (const Seat& seat : seats_) {
+    ++seat.page->refusals;
   }
 }
 
 bool Account::fits(uint64_t row, uint64_t headroom) const {
   return std::ranges::all_of(seats_, [&](const Seat& seat) {
-    return row + headroom <= minusOrZero(seat.limits.memory, seat.ledger->usedByOthers(*seat.page));
+    return row + headroom <= minusOrZero(seat.cap, seat.ledger->usedByOthers(*seat.page));
   });
 }
 
@@ -28,7 +53,7 @@ Account::Standing Account::standing() const {
   const Lock lock(mutex_);
   Standing tightest{kNoCap, 0};
   for (const Seat& seat : seats_) {
-    const Standing standing{seat.limits.memory, row() + seat.ledger->usedByOthers(*seat.page)};
+    const Standing standing{seat.cap, row() + seat.ledger->usedByOthers(*seat.page)};
     if (minusOrZero(standing.cap, standing.used) <= minusOrZero(tightest.cap, tightest.used)) {
       tightest = standing;
     }

@@ -33,6 +33,7 @@ class Account {
 
   explicit Account(Seats seats) : seats_(seats) {}
 
+  uint64_t cap() const;
   Standing standing() const;
   /// Bytes that could be reserved now.
   uint64_t room() const;
@@ -60,11 +61,13 @@ class Account {
   void forgetDrift();
 
   void dropDeadRows() const;
+  void countRefusal() const;
 
  private:
   uint64_t row() const;
   bool fits(uint64_t row, uint64_t headroom) const;
   void publish();
+  void notePeak(const Seat& seat) const;
 
   Seats seats_;
   mutable Mutex mutex_;

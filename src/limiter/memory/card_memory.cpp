@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "limiter/log.h"
-#include "state/units.h"
 
 namespace tranche {
 namespace {
@@ -13,11 +12,7 @@ constexpr Nanos kFreshFor = 100ms;
 }  // namespace
 
 CardMemory::CardMemory(const CardId& id, Seats seats)
-    : id_(id),
-      cap_(tightestOf(seats).memory),
-      headroom_(std::min(cap_ / 128 / kMiB * kMiB, 32 * kMiB)),
-      account_(seats),
-      exports_(seats, account_) {}
+    : id_(id), account_(seats), exports_(seats, account_) {}
 
 void CardMemory::attach(CUdevice device) {
   int processors = 0;
@@ -33,12 +28,12 @@ CardMemory::View CardMemory::view(uint64_t cardTotal, uint64_t cardFree) {
   pools_.refreshAll();
   correctIfOlderThan(expectsRelease_ ? 0ms : kFreshFor);
   const auto [cap, used] = account_.standing();
-  const uint64_t total = std::min(cap_, cardTotal);
+  const uint64_t total = std::min(account_.cap(), cardTotal);
   const uint64_t room = std::min(minusOrZero(cap, used), minusOrZero(total, used));
   return {.total = total,
-          .free = std::min(minusOrZero(room, headroom_), cardFree),
+          .free = std::min(minusOrZero(room, headroom()), cardFree),
           .used = total - room,
-          .headroom = std::min(headroom_, room)};
+          .headroom = std::min(headroom(), room)};
 }
 
 /// Takes ever dearer steps until `isEnough`.
@@ -78,6 +73,7 @@ bool CardMemory::isTooFull(uint64_t headroom) {
 
 CUresult CardMemory::refuse(uint64_t bytes, std::string_view what) {
   const auto [cap, used] = account_.standing();
+  account_.countRefusal();
   // Frameworks run into the cap on purpose and often, so only the first time is news.
   const bool isHopeless = used == 0;
   const Severity severity = isHopeless                   ? Severity::Error

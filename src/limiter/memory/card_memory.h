@@ -8,6 +8,7 @@
 #include "limiter/memory/exports.h"
 #include "limiter/memory/own_figure.h"
 #include "limiter/memory/pools.h"
+#include "state/units.h"
 
 namespace tranche {
 
@@ -43,9 +44,9 @@ class CardMemory {
   Pools& pools() { return pools_; }
   Exports& exports() { return exports_; }
 
-  uint64_t cap() const { return cap_; }
+  uint64_t cap() const { return account_.cap(); }
   /// Kept from the program's allocations for what the driver takes unasked, such as kernel code.
-  uint64_t headroom() const { return headroom_; }
+  uint64_t headroom() const { return std::min(cap() / 128 / kMiB * kMiB, 32 * kMiB); }
   View view(uint64_t cardTotal, uint64_t cardFree);
 
   /// Reserves for an allocation. Before it refuses, it frees and corrects all that it can.
@@ -70,8 +71,6 @@ class CardMemory {
   bool relieve(FunctionRef<bool()> isEnough);
 
   const CardId& id_;
-  const uint64_t cap_;
-  const uint64_t headroom_;
   std::atomic<CUdevice> device_{0};
   std::atomic<uint64_t> residentThreads_{0};
   Account account_;

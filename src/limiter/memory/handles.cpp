@@ -56,6 +56,7 @@ CUresult Handles::create(const Handle* handle, uint64_t bytes, CUdevice device, 
   if (const CUresult status = cards_.require(device, card); status != CUDA_SUCCESS) {
     return status == CUDA_ERROR_NOT_PERMITTED ? status : call();
   }
+  card->refreshLimits();  // With no context there is no thread to do so.
   Claim claim = card->memory().claim(bytes, card->memory().headroom(), "a virtual-memory handle");
   const CUresult status = claim ? call() : CUDA_ERROR_OUT_OF_MEMORY;
   if (status == CUDA_SUCCESS) {

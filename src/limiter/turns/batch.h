@@ -32,6 +32,8 @@ struct Batch {
   uint64_t sampled = 0;
   /// How much of such a batch may be put down to the host's making the launch.
   Nanos longestCall = kSlowCall;
+  /// Its number among the tenant's collectives, or zero.
+  uint64_t collective = 0;
   int64_t launches = 0;
   Nanos expected{};
 
@@ -42,6 +44,8 @@ struct Batch {
   bool wasInterrupted = false;
   /// A batch that runs for long pays as it goes.
   Nanos paidUntil{};
+  /// Zero until it has been seen to begin.
+  Nanos beganAt{};
 
   /// What a batch took, given when its events fired.
   Usage usage(Nanos began, Nanos ended) const {
@@ -65,13 +69,15 @@ class Tally {
  public:
   /// A batch is cut at about this length, so that charges keep up with the work.
   static constexpr Nanos kLongest = 2ms;
+  static constexpr Nanos kBrief = 200us;
 
   struct Count {
     int64_t launchesLeft;
     Nanos expected;
   };
 
-  void open(int64_t launches) { word_ = static_cast<uint64_t>(launches) << kTimeBits; }
+  /// It starts with `expected` in it, so that it is cut that much sooner.
+  void open(int64_t launches, Nanos expected) { word_ = launches * kOneLaunch + expected.count(); }
 
   /// False when the batch is full or closed.
   bool tryAdd(Nanos cost) {

@@ -20,8 +20,12 @@ inline uint64_t workKey(const void* what, uint64_t size) {
 
 struct Cost {
   Nanos expected;
-  /// Whether it may share a pair of events with other launches.
-  bool isSmall;
+  bool isKnown = false;
+  /// Whether it may share a pair of events with other launches: always, or where no limit hangs on
+  /// it.
+  bool isSmall = false;
+  bool isModest = false;
+  bool isCollective = false;
 };
 
 /// What each kind of launch has taken. Read with no lock; written by one thread at a time.
@@ -38,15 +42,16 @@ class CostTable {
     for (size_t way = 0; way < kWays; ++way) {
       const Entry& entry = entries_[(key + way) % kEntries];
       if (entry.key.load(std::memory_order_acquire) == key) {
-        return {entry.mean.load(std::memory_order_relaxed),
-                entry.isSmall.load(std::memory_order_relaxed)};
+        const Kind kind = entry.kind.load(std::memory_order_relaxed);
+        return {entry.mean.load(std::memory_order_relaxed), true, kind == Kind::Small,
+                kind <= Kind::Modest, kind == Kind::Collective};
       }
     }
-    return {kUnknown, false};
+    return {kUnknown};
   }
 
   /// Returns whether a launch that passed for small no longer does.
-  bool learn(uint64_t key, Nanos took) {
+  bool learn(uint64_t key, Nanos took, bool isCollective = false) {
     const bool wasSmall = find(key).isSmall;
     Entry& entry = entryFor(key);
     if (entry.key != key) {
@@ -60,9 +65,12 @@ class CostTable {
     entry.mean = entry.mean.load() + (took - entry.mean.load()) / weight;
     // The peak sinks slowly, so a launch that is large now and then stays measured.
     entry.peak = entry.samples <= 2 ? took : std::max(took, entry.peak - entry.peak / 64);
-    entry.isSmall = entry.samples >= kSamplesToTrust && entry.peak < kLarge;
+    entry.kind = isCollective                                                   ? Kind::Collective
+                 : entry.samples < kSamplesToTrust || entry.peak >= 10 * kLarge ? Kind::Large
+                 : entry.peak >= kLarge                                         ? Kind::Modest
+                                                                                : Kind::Small;
     entry.key = key;
-    return wasSmall && !entry.isSmall;
+    return wasSmall && entry.kind != Kind::Small;
   }
 
  private:
@@ -70,12 +78,14 @@ class CostTable {
   static constexpr size_t kWays = 4;
   static constexpr int64_t kMemory = 4;
 
+  enum class Kind : uint8_t { Small, Modest, Large, Collective };
+
   struct Entry {
     std::atomic<uint64_t> key;
     std::atomic<Nanos> mean;
     Nanos peak;
     uint32_t samples;
-    std::atomic<bool> isSmall;
+    std::atomic<Kind> kind;
   };
 
   Entry& entryFor(uint64_t key) {

@@ -39,6 +39,12 @@ class Credit {
     }
   }
 
+  /// Keeps the debt the same in time on the card, when it is to be paid at another ceiling.
+  void reprice(Nanos now, unsigned ceiling) const {
+    const Nanos debt = ceiling_ == kWholeCard ? 0ns : -balance(now);
+    debtPaidAt_ = (now + debt * kWholeCard / ceiling).count();
+  }
+
  private:
   Nanos timeToEarn(Nanos amount) const { return amount * kWholeCard / ceiling_; }
   Nanos savingTime() const { return std::max(kLongestSaving, timeToEarn(kLongestBurst)); }

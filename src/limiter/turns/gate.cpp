@@ -1,23 +1,12 @@
 #include "limiter/turns/gate.h"
 
-#include <cxxabi.h>
-
-#include "limiter/loader/threads.h"
-#include "limiter/log.h"
+#include <sched.h>
 
 namespace tranche {
 namespace {
 
-constexpr int64_t kMostBatches = 64;
-/// A batch holds between a sixth and a third of the window, so that the card never runs dry.
-constexpr int64_t kSmallestBatchShare = 6;
-constexpr int64_t kLargestBatchShare = 3;
-
-void sleepUntil(Nanos time) {
-  for (Nanos now = monotonicNow(); now < time; now = monotonicNow()) {
-    sleepFor(time - now);
-  }
-}
+using Kind = Floor::Verdict::Kind;
+using Pass = Passes::Pass;
 
 /// Returns the event, or null if it could not be recorded.
 CUevent record(const Gate::Route& route, CUevent spare) {
@@ -26,43 +15,71 @@ CUevent record(const Gate::Route& route, CUevent spare) {
                                                                                        : nullptr;
 }
 
+/// NCCL's kernels, and vLLM's own all-reduce.
+bool isCollective(CUfunction function) {
+  const char* name = nullptr;
+  if (function == nullptr ||
+      (cuda().cuFuncGetName(&name, function) != CUDA_SUCCESS &&
+       cuda().cuKernelGetName(&name, reinterpret_cast<CUkernel>(function)) != CUDA_SUCCESS)) {
+    return false;
+  }
+  const std::string_view start(name, strnlen(name, 48));
+  return start.find("nccl") != std::string_view::npos ||
+         start.find("cross_device_reduce") != std::string_view::npos;
+}
+
 }  // namespace
 
-CUresult Gate::submit(const Route& route, uint64_t work, DriverCall call) {
-  const Passes::Pass pass = passFor(route, work);
-  return pass.kind == Passes::Pass::Kind::Joining && lanes_.tallyAt(pass.slot).tryAdd(pass.cost)
+Gate::Gate(Seats seats, unsigned number, std::string_view boardFolder, const CardId& card)
+    : number_(number),
+      isMetering_(tightestOf(seats).control != Control::Off),
+      floor_(seats, boardFolder, card) {
+  Passes::enrol(number, floor_.lanes);
+}
+
+Pass Gate::passFor(const Route& route, uint64_t work) const {
+  constexpr Nanos kTiny = 10us;
+  const Cost cost = floor_.costs.find(work);
+  if (!isMetering_ || (isRelentless_ && cost.isSmall && cost.expected < kTiny)) {
+    return {.kind = Pass::Kind::Unmetered, .cost = cost.expected};
+  }
+  const auto slot = cost.isSmall ? floor_.lanes.slotOf(route.lane()) : std::nullopt;
+  return slot ? Pass{Pass::Kind::Joining, number_, *slot, cost.expected} : Pass{};
+}
+
+CUresult Gate::submit(const Route& route, const Work& work, DriverCall call) {
+  launchesCounted_.fetch_add(work.represents, std::memory_order_relaxed);
+  if (const Pass pass = passFor(route, work.key); pass.kind == Pass::Kind::Unmetered) {
+    floor_.purse.payInFull(pass.cost * work.represents);
+    return call();
+  }
+  const Cost cost = floor_.costs.find(work.key);
+  const auto slot = mayJoin(cost) ? floor_.lanes.slotOf(route.lane()) : std::nullopt;
+  return slot && floor_.lanes.tallyAt(*slot).tryAdd(cost.expected)
              ? call()
              : submitInNewBatch(route, work, call);
 }
 
-Passes::Pass Gate::passFor(const Route& route, uint64_t work) const {
-  if (!isLimiting()) {
-    return {Passes::Pass::Kind::Unmetered};
-  }
-  const Cost cost = costs_.find(work);
-  const std::optional<unsigned> slot = cost.isSmall ? lanes_.slotOf(route.lane()) : std::nullopt;
-  return slot ? Passes::Pass{Passes::Pass::Kind::Joining, number_, *slot, cost.expected}
-              : Passes::Pass{};
-}
-
-CUresult Gate::submitInNewBatch(const Route& route, uint64_t work, DriverCall call) {
+CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall call) {
   // An event recorded during a capture would become part of the program's graph.
   if (isCapturing(route.stream)) {
     return call();
   }
-  startMeterThread();
+  const Cost cost = floor_.costs.find(work.key);
+  const bool waitsForPeers = cost.isKnown ? cost.isCollective : isCollective(work.function);
   Plan next;
   {
     const RelaxedCapture relaxed;
     close(route);
-    waitForTurn(route.lane());
-    next = plan(route, work);
+    waitForTurn(route, work.key);
+    next = plan(route, work, waitsForPeers);
     next.batch.begin = record(route, next.batch.begin);
   }
   Batch& batch = next.batch;
   if (batch.sampled == 0) {
     const Lock lock(mutex_);
-    if (lanes_.open(batch, next.room, [&](const Batch& displaced) { seal(displaced); })) {
+    auto displace = [&](const Batch& displaced) { floor_.seal(displaced); };
+    if (floor_.lanes.open(batch, next.room, next.length, displace)) {
       Passes::revokeAll();
     }
   }
@@ -75,24 +92,93 @@ CUresult Gate::submitInNewBatch(const Route& route, uint64_t work, DriverCall ca
     const RelaxedCapture relaxed;
     finish(route, batch, std::exchange(batch.end, nullptr));
   }
-  if (isParked_.load() != 0 && isParked_.exchange(0) != 0) {
-    futexWake(isParked_);
+  --launching_;
+  if (isDozing_.load() != 0 && isDozing_.exchange(0) != 0) {
+    futexWake(isDozing_);
   }
   return status;
 }
 
+void Gate::waitForTurn(const Route& route, uint64_t work) {
+  Floor::Wait wait{route.lane(), floor_.costs.find(work).expected};
+  for (bool hasClosed = false;;) {
+    Floor::Verdict verdict{Kind::Go};
+    {
+      const Lock lock(mutex_);
+      verdict = isStopped_ ? verdict : floor_.judge(wait);
+      if (verdict.kind == Kind::Drain && hasClosed) {
+        floor_.sealOpenedBefore(Nanos::max());
+      }
+      hasCompany_ = floor_.turn.hasCompany();
+      isUnopposed_ = floor_.isUnopposed();
+      if (verdict.kind == Kind::Go) {
+        ++launching_;
+        return;
+      }
+    }
+    const Nanos now = monotonicNow();
+    if (verdict.kind == Kind::Drain && !std::exchange(hasClosed, true)) {
+      closeOwnBatches(route.clock, route.streams);
+    } else if (verdict.kind == Kind::Queue) {
+      floor_.turn.wait(verdict.retry);
+    } else if (verdict.retry.retryAt > now) {
+      sleepFor(verdict.retry.retryAt - now);
+    } else {
+      sched_yield();
+    }
+    if (verdict.kind == Kind::Pause || verdict.kind == Kind::Queue) {
+      floor_.purse.countWait(now, monotonicNow());
+    }
+  }
+}
+
+Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
+  const Lock lock(mutex_);
+  const Nanos now = monotonicNow();
+  const Cost cost = floor_.costs.find(work.key);
+  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now);
+  Plan plan{.batch = {.clock = &route.clock,
+                      .serial = isStopped_ ? 0 : route.clock.serial(),
+                      .lane = route.lane(),
+                      .stream = route.stream,
+                      .opener = thisThread(),
+                      .begin = route.clock.takeSpare(),
+                      .end = isAlone ? route.clock.takeSpare() : nullptr,
+                      .sampled = isAlone ? work.key : 0,
+                      .longestCall = longestCall_,
+                      .collective = isCollective ? floor_.gang.countCollective(now) : 0,
+                      .launches = 1,
+                      .expected = cost.expected,
+                      .openedAt = now,
+                      .interruptions = route.streams.interruptions(route.stream)}};
+  if (!isAlone) {
+    const int64_t window = Pace(floor_.purse.ceiling()).window(floor_.purse.balance(now));
+    const int64_t smallest = Pace::smallestBatch(window);
+    // Random, so that batches do not fall in step with the program's loop.
+    const auto share = static_cast<int64_t>(dice_.between(smallest, 2 * smallest));
+    const int64_t unused = window - floor_.meter.load(0, now).launches - floor_.lanes.launches();
+    const int64_t size =
+        std::min(std::min(share, std::max(unused, smallest)) / (floor_.lanes.openCount() + 1),
+                 floor_.sampler.untilSample());
+    plan.room = std::max<int64_t>(size - 1, 0);
+    plan.length = floor_.turn.mustBeBrief() ? Tally::kBrief : Tally::kLongest;
+  }
+  return plan;
+}
+
 // A batch left open over a wait is charged by estimate, which a rare long launch would slip past.
 // Closing it costs about 5 us, so that is paid for out of the time that waits have been taking.
+// With company it is always closed, since its end is when the card can be handed on.
 CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call) {
-  constexpr Nanos kWaitPerClose = 250us;
   constexpr int64_t kMostCloses = 16;
-  if (closesEarned_.load(std::memory_order_relaxed) > 0) {
+  if (hasCompany_ || closesEarned_.load(std::memory_order_relaxed) > 0) {
     closeOwnBatches(clock, streams);
   }
   const Nanos start = monotonicNow();
   const CUresult status = call();
-  if (const int64_t earned = (monotonicNow() - start) / kWaitPerClose; earned > 0) {
-    closesEarned_ = std::min(closesEarned_ + earned, kMostCloses);
+  const Nanos waitPerClose = isUnopposed_ ? 2ms : 250us;
+  if (const int64_t earned = (monotonicNow() - start) / waitPerClose; earned > 0) {
+    closesEarned_ = std::min(std::max<int64_t>(closesEarned_, 0) + earned, kMostCloses);
   }
   return status;
 }
@@ -101,11 +187,12 @@ void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
   const Lock streamsLock(streamsMutex_);
   auto nextStream = [&] {
     const Lock lock(mutex_);
-    return lanes_.findStream(
+    return floor_.lanes.findStream(
         [&](const Batch& batch) { return batch.clock == &clock && batch.opener == thisThread(); });
   };
   while (CUstream stream = nextStream()) {
     const RelaxedCapture relaxed;
+    const InContext inContext(clock.context());
     close({clock, stream, streams});
     --closesEarned_;
   }
@@ -121,12 +208,14 @@ void Gate::close(const Route& route) {
   CUevent spare = nullptr;
   {
     const Lock lock(mutex_);
-    batch = lanes_.take(route.lane());
+    batch = floor_.lanes.take(route.lane());
     spare = batch ? route.clock.takeSpare() : nullptr;
+    launching_ += batch ? 1 : 0;
   }
   if (batch) {
     batch->wasInterrupted = batch->interruptions != route.streams.interruptions(route.stream);
     finish(route, *batch, spare);
+    --launching_;
   }
 }
 
@@ -134,153 +223,74 @@ void Gate::finish(const Route& route, Batch batch, CUevent spare) {
   batch.closedAt = monotonicNow();
   batch.end = isCapturing(route.stream) ? nullptr : record(route, spare);
   const Lock lock(mutex_);
-  sampler_.count(batch.sampled == 0 ? batch.launches : 0);
-  meter_.add(batch);
-}
-
-/// Only a stream's own thread knows when it is safe to record on it, so this batch gets no end.
-void Gate::seal(Batch batch) {
-  batch.closedAt = monotonicNow();
-  sampler_.count(batch.launches);
-  meter_.add(batch);
-}
-
-void Gate::sealOpenedBefore(Nanos time) {
-  lanes_.takeIf([&](const Batch& batch) { return batch.openedAt < time; },
-                [&](const Batch& batch) { seal(batch); });
-}
-
-void Gate::waitForTurn(uint64_t lane) {
-  const Pace pace(purse_.ceiling());
-  bool hasRunOut = false;
-  uint64_t batchesPaid = 0;
-  Nanos progressAt = monotonicNow();
-  for (;;) {
-    Nanos wakeAt{};
-    bool isLastWait = false;
-    {
-      const Lock lock(mutex_);
-      if (!isStopped_) {
-        meter_.collect();
-      }
-      const Nanos now = monotonicNow();
-      const Nanos balance = purse_.balance(now);
-      if (balance < 0ns && !std::exchange(hasRunOut, true)) {
-        sealOpenedBefore(now);
-      }
-      const Meter::Load load = meter_.load(lane);
-      const int64_t window = pace.window(balance);
-      const bool hasRoom =
-          load.launches + lanes_.launches() <= window - window / kSmallestBatchShare &&
-          load.onLane < pace.queue(balance) && load.batches < kMostBatches;
-      progressAt = std::exchange(batchesPaid, meter_.batchesPaid()) == meter_.batchesPaid()
-                       ? progressAt
-                       : now;
-      if ((balance >= 0ns && (hasRoom || load.batches == 0)) ||
-          now - progressAt > Pace::patience(load.expected)) {
-        return;
-      }
-      // With nothing in flight the debt is final. Whoever has waited it out goes, even if a
-      // sibling has run up more meanwhile; otherwise one could starve the other.
-      isLastWait = load.batches == 0;
-      wakeAt = isLastWait ? std::max(purse_.debtPaidAt(), now + pace.shortestPause())
-                          : now + std::clamp<Nanos>(load.expected / 8, 10us, 1ms);
-    }
-    sleepUntil(wakeAt);
-    if (isLastWait) {
-      return;
-    }
-  }
-}
-
-Gate::Plan Gate::plan(const Route& route, uint64_t work) {
-  const Lock lock(mutex_);
-  const Nanos now = monotonicNow();
-  const Cost cost = costs_.find(work);
-  const bool isAlone = !cost.isSmall || sampler_.take(now);
-  Plan plan{.batch = {.clock = &route.clock,
-                      .serial = isStopped_ ? 0 : route.clock.serial(),
-                      .lane = route.lane(),
-                      .stream = route.stream,
-                      .opener = thisThread(),
-                      .begin = route.clock.takeSpare(),
-                      .end = isAlone ? route.clock.takeSpare() : nullptr,
-                      .sampled = isAlone ? work : 0,
-                      .longestCall = longestCall_,
-                      .launches = 1,
-                      .expected = cost.expected,
-                      .openedAt = now,
-                      .interruptions = route.streams.interruptions(route.stream)}};
-  if (!isAlone) {
-    const int64_t window = Pace(purse_.ceiling()).window(purse_.balance(now));
-    // Random, so that batches do not fall in step with the program's loop.
-    const auto share = static_cast<int64_t>(
-        dice_.between(window / kSmallestBatchShare, window / kLargestBatchShare));
-    const int64_t unused = window - meter_.load(0).launches - lanes_.launches();
-    const int64_t size = std::min(
-        {std::min(share, std::max(unused, window / kSmallestBatchShare)) / (lanes_.openCount() + 1),
-         sampler_.untilSample()});
-    plan.room = std::max<int64_t>(size - 1, 0);
-  }
-  return plan;
+  floor_.sampler.count(batch.sampled == 0 ? batch.launches : 0);
+  floor_.meter.add(batch);
 }
 
 void Gate::abandon(EventClock& clock) {
   const RelaxedCapture relaxed;
   const Lock lock(mutex_);
-  lanes_.takeIf([&](const Batch& batch) { return batch.clock == &clock; },
-                [&](const Batch& batch) { seal(batch); });
-  meter_.writeOff(&clock);
+  floor_.lanes.takeIf([&](const Batch& batch) { return batch.clock == &clock; },
+                      [&](const Batch& batch) { floor_.seal(batch); });
+  floor_.meter.writeOff(&clock);
   clock.abandonEvents();
 }
 
-void Gate::startMeterThread() {
-  if (hasMeterThread_.load(std::memory_order_relaxed) || hasMeterThread_.exchange(true)) {
-    return;
-  }
-  // Registered after the driver's own handlers, this runs before them.
-  abi::__cxa_atexit([](void* gate) { static_cast<Gate*>(gate)->stop(); }, this, nullptr);
-  const PthreadCreate create = findPthreadCreate();
-  if (create == nullptr || !startQuietThread(create, *this)) {
-    report(Severity::Warning, "cannot start a thread; work is charged at the next launch instead");
-  }
-}
-
-void Gate::stop() {
-  if (process_ != getpid()) {
-    return;  // A forked child inherits the exit handler, and nothing else of the gate.
-  }
-  const RelaxedCapture relaxed;
+Board::Seating Gate::report(const Report& report) {
   const Lock lock(mutex_);
-  sealOpenedBefore(Nanos::max());
-  meter_.writeOff(nullptr);
-  isStopped_ = true;
+  if (isStopped_) {
+    return Board::Seating::Seated;
+  }
+  const Board::Seating seating = floor_.turn.join();
+  floor_.turn.report(report, monotonicNow());
+  return seating;
 }
 
-void Gate::run() {
-  // Waking the thread costs a launch a system call, so it stays up through short lulls.
-  constexpr int kTicksBeforeParking = 100;
+// Metering costs an empty launch 1.5%. Where it decides nothing, a sample will do.
+void Gate::reviewPace(Nanos now) {
+  constexpr Nanos kSpan = 50ms;
+  constexpr Nanos kRelentlessGap = 25us;
+  // Now and then the estimates are brought up to date.
+  constexpr unsigned kSpansPerCheck = 32;
+  bool isRelentless = isRelentless_ && floor_.isUnopposed();
+  if (now - countedSince_ >= kSpan) {
+    isRelentless = launchesCounted_.exchange(0) * kRelentlessGap >= now - countedSince_ &&
+                   floor_.isUnopposed() && floor_.turn.isHeld() && ++reviews_ % kSpansPerCheck != 0;
+    countedSince_ = now;
+  }
+  if (isRelentless_.exchange(isRelentless) != isRelentless) {
+    Passes::revokeAll();
+  }
+}
+
+bool Gate::tendUntil(Nanos time) {
   const RelaxedCapture relaxed;
-  for (int idleTicks = 0;;) {
-    sleepFor(Pace::kTurn);
+  for (Nanos now = monotonicNow(); now < time; now = monotonicNow()) {
+    std::optional<Nanos> rest;
+    uint32_t dozes = 0;
     {
       const Lock lock(mutex_);
       if (isStopped_) {
-        break;
+        return false;
       }
-      sealOpenedBefore(monotonicNow() - Pace::kTurn);
-      idleTicks = meter_.isIdle() && lanes_.openCount() == 0 ? idleTicks + 1 : 0;
-      meter_.collect();
-      isParked_ = idleTicks >= kTicksBeforeParking ? 1 : 0;
+      rest = floor_.tend(isRelentless_ || launching_ > 0);
+      hasCompany_ = floor_.turn.hasCompany();
+      isUnopposed_ = floor_.isUnopposed();
+      reviewPace(now);
+      isDozing_ = dozes = floor_.turn.isHeld() ? 0 : 1;
     }
-    while (isParked_ != 0) {
-      futexWait(isParked_, 1, 1h);
-    }
+    futexWait(isDozing_, dozes, std::min(rest.value_or(1h), time - now));
   }
-  // The driver may be gone by now, so this thread must not end and run its destructors.
-  for (;;) {
-    sleepFor(1h);
-  }
+  return true;
+}
+
+void Gate::stop() {
+  const RelaxedCapture relaxed;
+  const Lock lock(mutex_);
+  floor_.sealOpenedBefore(Nanos::max());
+  floor_.meter.writeOff(nullptr);
+  floor_.turn.leave(monotonicNow());
+  isStopped_ = true;
 }
 
 }  // namespace tranche

@@ -4,15 +4,12 @@
 #include "base/mutex.h"
 #include "base/thread.h"
 #include "limiter/call.h"
-#include "limiter/turns/lanes.h"
-#include "limiter/turns/meter.h"
-#include "limiter/turns/pace.h"
-#include "limiter/turns/sampler.h"
+#include "limiter/turns/floor.h"
 #include "limiter/turns/streams.h"
 
 namespace tranche {
 
-/// The compute ceiling on one card.
+/// Where all of this process's work for one card passes.
 ///
 /// Launches go in batches, each timed by events of our own and paid for when it has run. Only the
 /// launch that opens a batch can be made to wait; the others join with one atomic step. The lock is
@@ -31,14 +28,20 @@ class Gate {
     }
   };
 
-  Gate(Seats seats, unsigned number) : number_(number), purse_(seats) {
-    Passes::enrol(number, lanes_);
-  }
+  struct Work {
+    /// From workKey.
+    uint64_t key;
+    /// Null unless it is a kernel.
+    CUfunction function = nullptr;
+    /// How many launches it stands for, of those that may have gone by unmetered.
+    int64_t represents = 0;
+  };
 
-  bool isLimiting() const { return purse_.ceiling() < kWholeCard; }
+  Gate(Seats seats, unsigned number, std::string_view boardFolder, const CardId& card);
 
-  /// `work` is from workKey.
-  CUresult submit(const Route& route, uint64_t work, DriverCall call);
+  bool isMetering() const { return isMetering_; }
+
+  CUresult submit(const Route& route, const Work& work, DriverCall call);
   /// What the next such launch needs.
   Passes::Pass passFor(const Route& route, uint64_t work) const;
 
@@ -47,53 +50,64 @@ class Gate {
 
   /// Call before the stream is destroyed.
   void forget(const Route& route);
-
   /// Pays for a context's work and stops using its events.
   void abandon(EventClock& clock);
 
-  /// The meter thread: it charges for work while no launch comes by to do so.
-  void run();
+  /// Takes a slot on the board, or makes sure of it, and writes `report` there.
+  Board::Seating report(const Report& report);
+  const Path& boardPath() const { return floor_.turn.boardPath(); }
+
+  /// Watches over work in flight and the turn, until `time`. False once the gate has stopped.
+  bool tendUntil(Nanos time);
+  /// Pays for all and leaves the board, at the process's exit.
+  void stop();
 
  private:
   struct Plan {
     Batch batch;
-    /// How many more launches may join.
+    /// How many more launches may join, and for how long they may run.
     int64_t room = 0;
+    Nanos length = Tally::kLongest;
   };
 
-  CUresult submitInNewBatch(const Route& route, uint64_t work, DriverCall call);
-  void waitForTurn(uint64_t lane);
-  Plan plan(const Route& route, uint64_t work);
+  CUresult submitInNewBatch(const Route& route, const Work& work, DriverCall call);
+  void waitForTurn(const Route& route, uint64_t work);
+  Plan plan(const Route& route, const Work& work, bool isCollective);
   void close(const Route& route);
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
-  void seal(Batch batch);
-  void sealOpenedBefore(Nanos time);
-  void startMeterThread();
-  void stop();
+  void reviewPace(Nanos now);
+  bool mayJoin(const Cost& cost) const { return cost.isSmall || (cost.isModest && isUnopposed_); }
 
   const unsigned number_;
-  const pid_t process_ = getpid();
+  const bool isMetering_;
   /// A call that waits for its kernel must not pass for a slow one.
   const Nanos longestCall_ =
       variable("CUDA_LAUNCH_BLOCKING") == "1" ? Batch::kQuickCall : Batch::kSlowCall;
-  Purse purse_;
-  CostTable costs_;
-  Lanes lanes_;
 
   /// Keeps a stream alive while its batch is closed from a call that does not name it.
   Mutex streamsMutex_;
   std::atomic<int64_t> closesEarned_{0};
 
   Mutex mutex_;
-  Meter meter_{purse_, costs_};
-  Sampler sampler_{freshRandom()};
+  Floor floor_;
   Dice dice_{freshRandom()};
   bool isStopped_ = false;
 
-  std::atomic<bool> hasMeterThread_{false};
-  /// One while the meter thread sleeps for want of work.
-  FutexWord isParked_{0};
+  /// Copies of what the floor knows, for those that do not hold the lock.
+  std::atomic<bool> isUnopposed_{false};
+  std::atomic<bool> hasCompany_{false};
+  /// Launches between their verdict and their batch's being on the books.
+  std::atomic<int> launching_{0};
+
+  /// While an unopposed job does nothing but launch, its tiny kernels are only sampled.
+  std::atomic<bool> isRelentless_{false};
+  std::atomic<int64_t> launchesCounted_{0};
+  Nanos countedSince_{};
+  unsigned reviews_ = 0;
+
+  /// One while the tending thread sleeps for longer than a new turn could wait.
+  FutexWord isDozing_{0};
 };
 
 }  // namespace tranche

@@ -25,16 +25,18 @@ class Lanes {
 
   Tally& tallyAt(unsigned slot) { return slots_[slot].tally; }
 
-  /// Lets `room` more launches join `batch`. `displace` is given the batch that had to make way, if
-  /// any. Returns whether a slot changed hands.
-  bool open(const Batch& batch, int64_t room, FunctionRef<void(const Batch&)> displace) {
+  /// Lets `room` more launches join `batch`, until it is `length` long. `displace` is given the
+  /// batch that had to make way, if any. Returns whether a slot changed hands.
+  bool open(const Batch& batch, int64_t room, Nanos length,
+            FunctionRef<void(const Batch&)> displace) {
     Slot& slot = slots_[slotOf(batch.lane).value_or(slotToTake(batch.lane))];
     const uint64_t earlier = slot.lane;
     takeIf([&](const Batch& other) { return other.lane == earlier; }, displace);
     slot.batch = batch;
     slot.room = room;
     slot.lane = batch.lane;
-    slot.tally.open(room);
+    slot.padding = Tally::kLongest - length;
+    slot.tally.open(room, slot.padding + batch.expected);
     open_.push(&slot);
     return earlier != 0 && earlier != batch.lane;
   }
@@ -54,7 +56,7 @@ class Lanes {
       }
       const Tally::Count count = slot->tally.close();
       slot->batch.launches += slot->room - count.launchesLeft;
-      slot->batch.expected += count.expected;
+      slot->batch.expected = count.expected - slot->padding;
       receive(slot->batch);
       return true;
     });
@@ -85,6 +87,7 @@ class Lanes {
     std::atomic<uint64_t> lane;
     Tally tally;
     int64_t room;
+    Nanos padding;
     Batch batch;
   };
 

@@ -9,6 +9,7 @@ using Progress = EventClock::Progress;
 
 // Well inside the timeline's reach, so that long kernels on two streams are paid for once.
 constexpr Nanos kLongRun = 50ms;
+constexpr Nanos kLongestCollective = 10ms;
 
 }  // namespace
 
@@ -31,31 +32,45 @@ void Meter::pay(Batch& batch, Usage usage) const {
   batch.paidUntil = usage.end;
 }
 
+void Meter::settle(Batch& batch, Usage usage, Nanos now) {
+  busyUntil_ = std::max(busyUntil_, usage.end);
+  if (batch.collective != 0) {
+    gang_.noteFinished(batch.collective, now);
+    // It has spun through a peer's pause. Paying for that would cause the next one.
+    usage.busy =
+        usage.busy > kLongestCollective ? std::min(batch.expected, kLongestCollective) : usage.busy;
+  }
+  if (batch.sampled != 0 && batch.end != nullptr &&
+      costs_.learn(batch.sampled, usage.busy, batch.collective != 0)) {
+    Passes::revokeAll();
+  }
+  pay(batch, usage);
+}
+
 bool Meter::account(Batch& batch, const EventClock::Reading& reading, Nanos now) {
   switch (reading.progress) {
     case Progress::Queued:
       return false;
     case Progress::Running:
-      if (now - std::max({reading.began, batch.closedAt, batch.paidUntil}) > kLongRun &&
+      batch.beganAt = reading.began;
+      if (batch.collective == 0 &&
+          now - std::max({reading.began, batch.closedAt, batch.paidUntil}) > kLongRun &&
           !batch.wasInterrupted) {
         pay(batch, batch.usage(reading.began, now));
       }
       return false;
-    case Progress::Finished: {
-      const Usage usage = batch.end == nullptr ? batch.usage(reading.began)
-                                               : batch.usage(reading.began, reading.ended);
-      if (batch.sampled != 0 && batch.end != nullptr && costs_.learn(batch.sampled, usage.busy)) {
-        Passes::revokeAll();
-      }
-      pay(batch, usage);
+    case Progress::Finished:
+      settle(batch,
+             batch.end == nullptr ? batch.usage(reading.began)
+                                  : batch.usage(reading.began, reading.ended),
+             now);
       break;
-    }
     case Progress::Lost:
       purse_.payInFull(batch.expected);
       break;
   }
   batch.clock->retire(batch, reading);
-  ++batchesPaid_;
+  progressAt_ = now;
   return true;
 }
 
@@ -94,13 +109,22 @@ void Meter::writeOff(const EventClock* clock) {
   });
 }
 
-Meter::Load Meter::load(uint64_t lane) const {
+Meter::Load Meter::load(uint64_t lane, Nanos now) const {
+  // Lanes that share a counter only make the work seem longer.
+  std::array<Nanos, 16> leftByLane{};
   Load load;
   for (const Batch& batch : inFlight_) {
+    const bool hasBegun = batch.beganAt != 0ns;
+    const Nanos left =
+        hasBegun ? std::max(batch.beganAt + batch.expected - now, 0ns) : batch.expected;
     ++load.batches;
     load.launches += batch.launches;
     load.expected += batch.expected;
     load.onLane += batch.lane == lane ? batch.expected : 0ns;
+    load.leftOnLane += batch.lane == lane ? left : 0ns;
+    load.longestLeft =
+        std::max(load.longestLeft, leftByLane[batch.lane % leftByLane.size()] += left);
+    load.isRunning |= hasBegun;
   }
   return load;
 }

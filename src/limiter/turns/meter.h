@@ -4,6 +4,7 @@
 #include "limiter/turns/batch.h"
 #include "limiter/turns/cost_table.h"
 #include "limiter/turns/event_clock.h"
+#include "limiter/turns/gang.h"
 #include "limiter/turns/purse.h"
 
 namespace tranche {
@@ -17,9 +18,14 @@ class Meter {
     Nanos expected{};
     /// The part of `expected` that is on the lane asked about.
     Nanos onLane{};
+    /// What is still to run, on that lane and on the lane that has most.
+    Nanos leftOnLane{};
+    Nanos longestLeft{};
+    bool isRunning = false;
   };
 
-  Meter(const Purse& purse, CostTable& costs) : purse_(purse), costs_(costs) {}
+  Meter(const Purse& purse, const Gang& gang, CostTable& costs)
+      : purse_(purse), gang_(gang), costs_(costs) {}
 
   void add(const Batch& batch);
 
@@ -29,20 +35,24 @@ class Meter {
   /// Pays for all the batches of a clock, by estimate if need be. Null means every clock.
   void writeOff(const EventClock* clock);
 
-  Load load(uint64_t lane) const;
+  Load load(uint64_t lane, Nanos now) const;
   bool isIdle() const { return inFlight_.empty(); }
-  /// Rises with each batch that is paid for.
-  uint64_t batchesPaid() const { return batchesPaid_; }
+  /// When a batch was last found finished, and when the work paid for so far ends.
+  Nanos progressAt() const { return progressAt_; }
+  Nanos busyUntil() const { return busyUntil_; }
 
  private:
   /// Returns whether the batch is done with.
   bool account(Batch& batch, const EventClock::Reading& reading, Nanos now);
   void pay(Batch& batch, Usage usage) const;
+  void settle(Batch& batch, Usage usage, Nanos now);
 
   const Purse& purse_;
+  const Gang& gang_;
   CostTable& costs_;
   Vector<Batch> inFlight_;
-  uint64_t batchesPaid_ = 0;
+  Nanos progressAt_{};
+  Nanos busyUntil_{};
 };
 
 }  // namespace tranche

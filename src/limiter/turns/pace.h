@@ -18,10 +18,9 @@ class Pace {
   /// The pause if every launch in flight turns out to take kSurprise.
   static constexpr Nanos kLongestPause = 70ms;
   static constexpr Nanos kSurprise = 1ms;
-  static constexpr Nanos kLongestQueue = 100ms;
+  static constexpr Nanos kLongestQueue = 80ms;
 
-  /// `ceiling` is below kWholeCard.
-  explicit Pace(unsigned ceiling) : ceiling_(ceiling), rest_(kWholeCard - ceiling) {}
+  explicit Pace(unsigned ceiling) : ceiling_(ceiling), rest_(std::max(kWholeCard - ceiling, 1U)) {}
 
   /// How many launches may be in flight.
   int64_t window(Nanos balance) const {
@@ -30,6 +29,9 @@ class Pace {
     return std::clamp(runTime(balance + kLongestPause * ceiling_ / kWholeCard) / kSurprise, kFewest,
                       kMost);
   }
+
+  /// A batch holds one to two times this, so that the card never runs dry.
+  static int64_t smallestBatch(int64_t window) { return window / 6; }
 
   /// How much work, by the estimates, one stream may have in flight.
   Nanos queue(Nanos balance) const {

@@ -1,0 +1,212 @@
+#include "cli/doctor.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <fstream>
+#include <functional>
+
+#include "cli/bench/lab.h"
+#include "cli/bench/worker.h"
+#include "cli/census.h"
+#include "cli/failure.h"
+#include "cli/installation.h"
+#include "cli/tenant_files.h"
+#include "cli/unknown_calls.h"
+#include "state/board.h"
+#include "state/hami_variables.h"
+#include "state/units.h"
+
+namespace tranche::cli {
+namespace {
+
+struct Finding {
+  std::string text;
+  bool isWarning = false;
+};
+
+bool isLibraryLoaded() {
+  std::ifstream maps("/proc/self/maps");
+  const std::string text(std::istreambuf_iterator<char>(maps), {});
+  return text.find(kLimiterName) != std::string::npos;
+}
+
+/// Each check fails with its cause and its cure.
+class Examination {
+ public:
+  explicit Examination(Hardware hardware) : hardware_(hardware) {}
+
+  Finding driver() {
+    try {
+      inventory_.emplace(hardware_);
+    } catch (const Failure& failure) {
+      fail(failure.what(), ". Install NVIDIA's driver; in a container, ask for a GPU");
+    }
+    return {
+        fmt::format("{}, with {}", inventory_->driverVersion(), inventory_->cards().front().name)};
+  }
+
+  Finding grant() {
+    try {
+      grants_ = ownGrants();
+    } catch (const Failure& failure) {
+      fail(failure.what(), ". Start the job or container again");
+    }
+    variables_ = orFail(HamiVariables::read(environ), "correct or unset ");
+    hasVariables_ = HamiVariables::arePresent(environ);
+    if (!isInside() && isLibraryLoaded()) {
+      fail(
+          "the library is loaded, but nothing asks for a limit. Use tranche run, or set "
+          "CUDA_DEVICE_MEMORY_LIMIT or CUDA_DEVICE_SM_LIMIT");
+    }
+    return {!isInside() ? "none here, so the checks below use a run of their own"
+            : grants_.empty()
+                ? "HAMi's variables"
+                : fmt::format("{}", Text<255>::of(Quoted{grants_.back().name}).view())};
+  }
+
+  Finding library() const {
+    const std::filesystem::path installed = libraryFolder() / kLimiterName;
+    if (isInside() && !isLibraryLoaded()) {
+      fail("limits are asked for, but ", kLimiterName,
+           " is not loaded, so none holds. Put its path in LD_PRELOAD or /etc/ld.so.preload");
+    }
+    if (!isInside() && !exists(installed)) {
+      fail(Quoted{installed.native()}, " is missing. Install tranche again");
+    }
+    return {isInside() ? "loaded" : installed.native()};
+  }
+
+  Finding memory() {
+    const std::unique_ptr<Child> probe = start("probe-memory");
+    const auto index = static_cast<unsigned>(resultOf(*probe));
+    const auto total = static_cast<uint64_t>(resultOf(*probe));
+    const auto status = static_cast<CUresult>(resultOf(*probe));
+    probe->finish(60s);
+    asked_ = askedOn(inventory_->find(std::to_string(index)));
+    if (asked_.memory == kNoCap) {
+      return {"no cap is set"};
+    }
+    // The driver refuses too when the card is full, but only the limiter says so.
+    if (total > asked_.memory || status != CUDA_ERROR_OUT_OF_MEMORY ||
+        probe->errors().find("tranche: out of memory") == std::string::npos) {
+      fail("an allocation past the cap of ", inMiB(asked_.memory), " was not refused by tranche. ",
+           kOtherPreloads);
+    }
+    return {
+        fmt::format("an allocation past the cap of {} was refused", inMiB(asked_.memory).view())};
+  }
+
+  Finding compute() const {
+    constexpr double kTolerance = 3;
+    if (asked_.ceiling == kWholeCard) {
+      return {"no ceiling is set"};
+    }
+    const double percent = resultOf(*start("probe-compute"));
+    if (percent > asked_.ceiling + kTolerance) {
+      fail(fmt::format("a busy load got {:.1f}% under a ceiling of {}%. ", percent, asked_.ceiling),
+           kOtherPreloads);
+    }
+    return {fmt::format("a busy load got {:.1f}% under a ceiling of {}%", percent, asked_.ceiling)};
+  }
+
+  Finding board() const {
+    Board board(boardFolder(), inventory_->cards().front().id);
+    if (board.join() != Board::Seating::Seated) {
+      fail("cannot use ", Quoted{board.path()},
+           ", so shares are not guaranteed. Have its owner delete it; it is made again");
+    }
+    return {board.path().cString()};
+  }
+
+  Finding calls() const {
+    const std::filesystem::path folder =
+        hardware_ == Hardware::Real ? "" : libraryFolder() / kSimulatorFolder;
+    const std::vector<std::string> names = unknownDriverCalls(folder / CudaTable::kLibrary);
+    if (names.empty()) {
+      return {"all that allocate or launch are known"};
+    }
+    return {fmt::format("not known, so not limited: {}. Upgrade tranche if your programs use them",
+                        fmt::join(names, ", ")),
+            true};
+  }
+
+ private:
+  static constexpr std::string_view kOtherPreloads =
+      "Remove other GPU tools from LD_PRELOAD and /etc/ld.so.preload";
+  static constexpr Limits kTrial{.memory = 2 * kGiB, .ceiling = 30};
+
+  bool isInside() const { return !grants_.empty() || hasVariables_; }
+
+  Limits askedOn(const CardInfo& card) const {
+    const bool hasAgent = std::filesystem::exists(kAgentFolder);
+    const HamiVariables::Amounts amounts = variables_.amountsOn(card.index);
+    Limits asked = isInside() ? variables_.limits(amounts, hasAgent) : kTrial;
+    for (const Grant& grant : grants_) {
+      if (const Limits* granted = grant.limitsOn(card.id)) {
+        const Limits limits = variables_.tighten(*granted, amounts, hasAgent);
+        asked.memory = std::min(asked.memory, limits.memory);
+        asked.ceiling = std::min(asked.ceiling, limits.ceiling);
+      }
+    }
+    return asked;
+  }
+
+  std::unique_ptr<Child> start(const std::string& probe) const {
+    std::vector<std::string> command;
+    if (!isInside()) {
+      command = {ownPath(),   "run",
+                 "--memory",  fmt::format("{}B", kTrial.memory),
+                 "--compute", std::to_string(kTrial.ceiling)};
+      command.emplace_back(hardware_ == Hardware::Simulated ? "--simulate" : "--");
+    }
+    command.insert(command.end(), {ownPath(), std::string(kWorkerCommand), probe});
+    return std::make_unique<Child>(command, Variables{{"LIBCUDA_LOG_LEVEL", "3"}});
+  }
+
+  static double resultOf(Child& probe) {
+    try {
+      return Lab::resultOf(probe, 60s);
+    } catch (const Failure& failure) {
+      const std::string errors = probe.errors();
+      fail("a test program could not run: ",
+           errors.empty() ? failure.what() : errors.substr(0, errors.find('\n')),
+           ". It needs room for one CUDA context");
+    }
+  }
+
+  Hardware hardware_;
+  std::optional<Inventory> inventory_;
+  std::vector<Grant> grants_;
+  HamiVariables variables_;
+  bool hasVariables_ = false;
+  Limits asked_;
+};
+
+}  // namespace
+
+int doctor(Hardware hardware) {
+  Examination exam(hardware);
+  // Each rests on those before it.
+  const std::vector<std::pair<std::string_view, std::function<Finding()>>> checks{
+      {"driver", [&] { return exam.driver(); }},   {"grant", [&] { return exam.grant(); }},
+      {"library", [&] { return exam.library(); }}, {"memory", [&] { return exam.memory(); }},
+      {"compute", [&] { return exam.compute(); }}, {"board", [&] { return exam.board(); }},
+      {"calls", [&] { return exam.calls(); }}};
+  for (const auto& [name, check] : checks) {
+    auto print = [name = name](std::string_view verdict, std::string_view text) {
+      fmt::print("{:<5} {:<8} {}\n", verdict, name, Text<4095>::of(Printable{text}).view());
+      std::fflush(stdout);
+    };
+    try {
+      const Finding finding = check();
+      print(finding.isWarning ? "note" : "ok", finding.text);
+    } catch (const Failure& failure) {
+      print("FAIL", failure.what());
+      return 1;
+    }
+  }
+  return 0;
+}
+
+}  // namespace tranche::cli

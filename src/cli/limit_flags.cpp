@@ -1,0 +1,44 @@
+#include "cli/limit_flags.h"
+
+#include "cli/failure.h"
+#include "state/units.h"
+
+namespace tranche::cli {
+namespace {
+
+uint64_t parseMemory(const std::string& text, uint64_t cardBytes) {
+  if (!trimmed(text).ends_with('%')) {
+    return orFail(parseSize(text, BareNumber::Refused), "--memory: ");
+  }
+  const unsigned percent = orFail(parsePercent(text), "--memory: ");
+  if (cardBytes == 0) {
+    fail("--memory: the card's size is not known; give a size like 4Gi");
+  }
+  return cardBytes * percent / 100 / kMiB * kMiB;
+}
+
+}  // namespace
+
+Limits LimitFlags::appliedTo(Limits limits, uint64_t cardBytes) const {
+  if (memory) {
+    limits.memory = parseMemory(*memory, cardBytes);
+  }
+  if (compute) {
+    const bool borrows = limits.share != 0 && limits.ceiling > limits.share;
+    limits.share = orFail(parsePercent(*compute), "--compute: ");
+    limits.ceiling = borrows ? std::max(limits.ceiling, limits.share) : limits.share;
+  }
+  if (burst) {
+    limits.ceiling = orFail(parsePercent(*burst), "--burst: ");
+    if (limits.ceiling < limits.share) {
+      fail("--burst: ", limits.ceiling, " is below the share of ", limits.share,
+           "; it is the most that the job may use in all");
+    }
+  }
+  if (priority) {
+    limits.priority = orFail(parsePriority(*priority), "--priority: ");
+  }
+  return limits;
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "state/limits.h"
+
+namespace tranche::cli {
+
+/// The limits as typed after `tranche run` or `tranche set`.
+struct LimitFlags {
+  std::optional<std::string> memory;
+  std::optional<std::string> compute;
+  std::optional<std::string> burst;
+  std::optional<std::string> priority;
+
+  bool isEmpty() const { return !memory && !compute && !burst && !priority; }
+
+  /// `limits` with the flags' changes, on a card of `cardBytes`, which is zero if not known.
+  Limits appliedTo(Limits limits, uint64_t cardBytes) const;
+};
+
+}  // namespace tranche::cli

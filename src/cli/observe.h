@@ -1,0 +1,11 @@
+#pragma once
+
+#include "state/grant.h"
+
+namespace tranche::cli {
+
+/// Returns in a new child process. The parent passes signals on to it, prints what the tenant used
+/// once it has ended, and then ends in the same way.
+void forkObserved(const Grant& grant);
+
+}  // namespace tranche::cli

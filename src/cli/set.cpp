@@ -1,0 +1,71 @@
+#include "cli/set.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/census.h"
+#include "cli/failure.h"
+#include "cli/status.h"
+#include "cli/tenant_files.h"
+#include "state/units.h"
+
+namespace tranche::cli {
+namespace {
+
+/// The user's own job of that name, or else anyone's.
+GrantFile findJob(const std::string& name) {
+  std::vector<GrantFile> jobs = sweepEndedRuns();
+  auto dropOthers = [&] {
+    std::erase_if(jobs, [&](const GrantFile& job) { return job.grant.name.view() != name; });
+  };
+  dropOthers();
+  if (jobs.empty()) {
+    jobs = launchedRuns();
+    dropOthers();
+  }
+  if (jobs.empty()) {
+    fail("no job called ", Quoted{name},
+         " was started by tranche run; limits from HAMi's variables cannot be changed");
+  }
+  if (jobs.size() > 1 || (jobs.front().owner != geteuid() && geteuid() != 0)) {
+    fail("the job ", Quoted{name}, " is another user's; run this as that user");
+  }
+  if (std::ranges::any_of(ownGrants(), [&](const Grant& own) {
+        return own.ledger.view() == jobs.front().grant.ledger.view();
+      })) {
+    fail("a job cannot change its own limits; run this outside it");
+  }
+  return jobs.front();
+}
+
+}  // namespace
+
+void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardware) {
+  if (flags.isEmpty()) {
+    fail("nothing to change; give --memory, --compute, --burst or --priority");
+  }
+  const Inventory inventory(hardware);
+  GrantFile job = findJob(name);
+  for (CardGrant& granted : job.grant.cards()) {
+    const CardInfo& card = inventory.find(granted.id.text());
+    if (granted.limits.control == Control::Observe) {
+      fail("the job ", Quoted{name}, " runs under --observe, which enforces nothing");
+    }
+    granted.limits = flags.appliedTo(granted.limits, card.totalBytes);
+    if (flags.memory && card.totalBytes != 0 && granted.limits.memory > card.totalBytes) {
+      fail("--memory: ", inMiB(granted.limits.memory), " is more than the card's ",
+           inMiB(card.totalBytes));
+    }
+  }
+  replaceGrant(job);
+  for (const auto& [id, limits] : job.grant.cards()) {
+    const CardInfo& card = inventory.find(id.text());
+    fmt::print("{} on card {}: memory {}, time {}, priority {}\n", name, card.index,
+               limits.memory == kNoCap ? "uncapped" : inMiB(limits.memory).view(),
+               shareText(limits), limits.priority);
+    warnIfOverbooked(card, name, limits);
+  }
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "cli/inventory.h"
+#include "cli/limit_flags.h"
+
+namespace tranche::cli {
+
+/// Changes the grant of a running job. Its processes read it again by themselves.
+void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardware);
+
+}  // namespace tranche::cli

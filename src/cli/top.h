@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/inventory.h"
+
+namespace tranche::cli {
+
+/// Draws the cards and their tenants until the user quits.
+void top(Hardware hardware);
+
+}  // namespace tranche::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/census.h"
+
+namespace tranche::cli {
+
+/// What `tranche top` shows, apart from the terminal that it is shown on.
+class TopView {
+ public:
+  enum class Style { Plain, Heading, Faint, Memory, Time, Borrowed, Alarm };
+
+  struct Span {
+    std::string text;
+    Style style = Style::Plain;
+  };
+  using Line = std::vector<Span>;
+
+  explicit TopView(bool hasUnicode) : hasUnicode_(hasUnicode) {}
+
+  /// Also adds a column to each tenant's history.
+  void update(std::vector<CardStatus> cards);
+  /// Each line is meant for `width` columns. What passes that is for the terminal to cut.
+  std::vector<Line> lines(size_t width) const;
+
+ private:
+  using Key = std::tuple<unsigned, uint64_t, std::string>;
+
+  void addTenant(std::vector<Line>& lines, const CardInfo& card, const TenantStatus& tenant,
+                 size_t width) const;
+  Line bar(size_t width, double filled, double mark, Style style) const;
+  std::string sparkline(const std::deque<double>& history, size_t width) const;
+
+  bool hasUnicode_;
+  std::vector<CardStatus> cards_;
+  std::map<Key, std::deque<double>> histories_;
+};
+
+}  // namespace tranche::cli

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/vector.h"
+#include "state/board_layout.h"
+
+namespace tranche {
+
+/// Works out from the bids on a board whose turn it is. Every process comes to the same answer,
+/// so none has to be in charge. Knows no file and no clock.
+///
+/// This is fair queueing. A tenant's virtual time is the time for which it has held the card,
+/// divided by its share, and the least goes first. The virtual clock follows those that want the
+/// card; a tenant that stays away is pulled along behind it, and so cannot save up for ever.
+class Rota {
+ public:
+  /// Time on the card by which a tenant may fall behind the clock, and an urgent one run ahead.
+  static constexpr Nanos kLag = 30ms;
+  static constexpr Nanos kLead = 40ms;
+  /// No honest claim reaches further.
+  static constexpr Nanos kLongestClaim = 300ms;
+  static constexpr Nanos kLongestAbout = 10s;
+  /// Shares are weighed in hundredths of a percent.
+  static constexpr int64_t kWholeWeight = 10'000;
+
+  struct Outlook {
+    /// Whether another tenant is about. With none there are no turns to take.
+    bool hasCompany = false;
+    /// Whether one of those should not have to wait for more than a launch of ours.
+    bool mustBeBrief = false;
+
+    /// Another process that holds the card.
+    const Bid* holder = nullptr;
+    /// The slot of the process that should go next, if we do not.
+    std::optional<size_t> next;
+    /// Whether that one comes before us, and whether it need not wait for our turn to end.
+    bool isNextAhead = false;
+    bool isNextPressing = false;
+
+    int64_t weight = kWholeWeight;
+    /// Our own, pulled along behind the clock.
+    int64_t virtualTime = 0;
+    int64_t virtualClock = 0;
+  };
+
+  static int64_t toVirtual(Nanos held, int64_t weight) {
+    return held.count() * (kWholeWeight / 100) / weight;
+  }
+
+  /// `slots[own]` is the asker's.
+  Outlook survey(std::span<const BoardSlot> slots, size_t own, Nanos now);
+
+ private:
+  struct Contender {
+    const Bid* bid;
+    size_t slot;
+    Bid::State state;
+    int64_t weight;
+    int64_t virtualTime;
+    bool isInsideShare;
+  };
+
+  void gather(std::span<const BoardSlot> slots, size_t own, Nanos now);
+  void weigh();
+  int64_t place();
+
+  Vector<Contender> contenders_;
+};
+
+}  // namespace tranche

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "limiter/seat.h"
+#include "limiter/turns/rota.h"
+#include "state/board.h"
+
+namespace tranche {
+
+/// This process's place on a card's board: it asks for the card, keeps it and hands it on. Guarded
+/// by its Gate, except for `wait`.
+///
+/// The board is advisory. Two that take the card at once are time-sliced by the driver.
+class Turn {
+ public:
+  static constexpr Nanos kLength = 10ms;
+
+  /// Why a request was not met, and when to make it again.
+  struct Denial {
+    Nanos retryAt{};
+    size_t slot = 0;
+    uint32_t bell = 0;
+  };
+
+  Turn(Seats seats, std::string_view folder, const CardId& card)
+      : seats_(seats), board_(folder, card) {}
+
+  Board::Seating join() { return board_.join(); }
+  const Path& boardPath() const { return board_.path(); }
+  void leave(Nanos now);
+  void report(const Report& report, Nanos now);
+
+  bool isHeld() const { return own_.bid.state == Bid::State::Holding; }
+  bool hasCompany() const { return outlook_.hasCompany; }
+  /// Whether to have no more than one launch on the card.
+  bool mustBeBrief() const { return outlook_.mustBeBrief; }
+
+  /// Empty if the turn is now ours.
+  std::optional<Denial> request(Nanos now);
+  void wait(const Denial& denial) const;
+  /// Takes the card whoever has it.
+  void seize(Nanos now);
+
+  /// Whether the holder may add work that would start at `busyUntil`. Makes no system call inside
+  /// a turn, unless it must be brief.
+  bool mayContinue(Nanos now, Nanos busyUntil);
+  /// Keeps the holder's claim alive, and looks for newcomers.
+  void renew(Nanos now, Nanos busyUntil);
+
+  enum class Reason { Yielded, Paused, WentIdle };
+  /// Also withdraws a request.
+  void release(Nanos now, Reason reason);
+  /// Counts time in which our work ran on after the turn was given up.
+  void chargeOverrun(Nanos time) const;
+
+ private:
+  void setState(Bid::State state, Nanos now);
+  void hold(Nanos now);
+  void publish(const Board::Visit& visit, Nanos now);
+  void look(const Board::Visit& visit, Nanos now);
+
+  Seats seats_;
+  Board board_;
+  BoardSlot own_;
+  Board::Slots slots_;
+  Rota rota_;
+  Rota::Outlook outlook_;
+
+  Nanos endsAt_{};
+  Nanos chargedUntil_{};
+  Nanos lookedAt_{};
+  bool isYielding_ = false;
+};
+
+}  // namespace tranche

@@ -1,0 +1,82 @@
+// The bytes of a board: one file for each card, which every tenant of that card can write.
+//
+// So nothing in it is trusted, and it is never touched through a mapping, which would raise SIGBUS
+// once the file is truncated. New fields may take spare words if zero means "as before"; any other
+// change needs a new kBoardVersion, which is part of the file's name.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/clock.h"
+#include "state/limits.h"
+
+namespace tranche {
+
+constexpr unsigned kBoardVersion = 1;
+
+/// Processes on one card. Slot N belongs to whoever holds the file lock on byte N.
+constexpr size_t kMaxSlots = 1024;
+
+/// A process's part in the taking of turns. Every claim in it ends by itself.
+struct Bid {
+  enum class State : uint8_t { Idle, Waiting, Holding };
+
+  /// The tenant whose share it draws on. Zero if it takes no turns.
+  uint64_t party = 0;
+  /// When `state` began, and when it lapses unless it is renewed.
+  Nanos since{};
+  Nanos until{};
+  /// When a holder expects its work to be done.
+  Nanos busyUntil{};
+  /// Until then it counts as using the card, and as using it in short bursts.
+  Nanos aboutUntil{};
+  Nanos lightUntil{};
+  /// See Rota.
+  int64_t virtualTime = 0;
+  int64_t virtualClock = 0;
+  int32_t priority = kDefaultPriority;
+  uint8_t share = 0;
+  State state = State::Idle;
+  uint16_t spare = 0;
+};
+
+/// What a process tells `tranche status`. The counts are its whole tenant's, except ownBytes.
+struct Report {
+  uint64_t tenant = 0;
+  std::array<char, 64> name{};
+  uint64_t cap = kNoCap;
+  uint64_t ownBytes = 0;
+  uint64_t exportedBytes = 0;
+  uint64_t refusals = 0;
+  /// Time on the card and time held back, as of `takenAt`.
+  Nanos busy{};
+  Nanos waited{};
+  Nanos takenAt{};
+  /// In clock ticks since boot. With the PID it names the process from any namespace.
+  uint64_t startTime = 0;
+  uint32_t pid = 0;
+  uint32_t uid = 0;
+  int32_t priority = kDefaultPriority;
+  uint8_t share = 0;
+  uint8_t ceiling = kWholeCard;
+  Control control = Control::Enforce;
+  uint8_t spare = 0;
+};
+
+struct BoardSlot {
+  /// A futex word that others change to wake the owner. The owner writes all the rest.
+  uint32_t bell = 0;
+  uint32_t spareHalf = 0;
+  /// Of all that follows. A slot that fails it is empty.
+  uint64_t checksum = 0;
+  Bid bid;
+  Report report;
+  std::array<uint64_t, 2> spare{};
+};
+
+static_assert(sizeof(Bid) == 72 && sizeof(Report) == 152 && sizeof(BoardSlot) == 256);
+static_assert(offsetof(BoardSlot, bid) == 16 && offsetof(BoardSlot, report) == 88);
+
+}  // namespace tranche
