@@ -44,7 +44,7 @@ add_executable(conformance gpu/conformance.cpp)
 target_link_libraries(conformance PRIVATE tranche_loads GTest::gtest_main)
 add_test(NAME SimulatorConforms COMMAND conformance)
 set_tests_properties(SimulatorConforms PROPERTIES ENVIRONMENT
-  "LD_LIBRARY_PATH=${TRANCHE_SIM_DIR};TRANCHE_SIM_MODEL=h100;TRANCHE_SIM_MACHINE=${CMAKE_CURRENT_BINARY_DIR}/machine")
+  "LD_LIBRARY_PATH=${TRANCHE_SIM_DIR};TRANCHE_SIM_MODEL=h100;TRANCHE_SIM_MACHINE=${CMAKE_CURRENT_BINARY_DIR}/sim-machine")
 
 add_test(NAME LibraryNeedsOnlyOldGlibc
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check_library.sh $<TARGET_FILE:limiter>)

@@ -93,8 +93,11 @@ class Examination {
       fail("an allocation past the cap of ", inMiB(asked_.memory), " was not refused by tranche. ",
            kOtherPreloads);
     }
-    return {
-        fmt::format("an allocation past the cap of {} was refused", inMiB(asked_.memory).view())};
+    const bool isEstimated = probe->errors().find("rests on estimates") != std::string::npos;
+    return {fmt::format(
+                "an allocation past the cap of {} was refused{}", inMiB(asked_.memory).view(),
+                isEstimated ? "; NVML gives no figures here, so the cap rests on estimates" : ""),
+            isEstimated};
   }
 
   Finding compute() const {
@@ -168,9 +171,7 @@ class Examination {
     try {
       return Lab::resultOf(probe, 60s);
     } catch (const Failure& failure) {
-      const std::string errors = probe.errors();
-      fail("a test program could not run: ",
-           errors.empty() ? failure.what() : errors.substr(0, errors.find('\n')),
+      fail("a test program could not run: ", failure.what(),
            ". It needs room for one CUDA context");
     }
   }

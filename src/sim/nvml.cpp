@@ -91,7 +91,12 @@ nvmlReturn_t copyOut(std::string_view text, char* buffer, unsigned size) {
   return NVML_SUCCESS;
 }
 
-nvmlReturn_t init(Nvml& /*nvml*/, auto... /*flags*/) {
+nvmlReturn_t init(Nvml& nvml, auto... flags) {
+  // The real one then shows no card, even after a later plain start.
+  constexpr unsigned kNoAttach = 2;
+  if (starts == 0 && ((0U | ... | flags) & kNoAttach) != 0) {
+    nvml.settings.cardCount = 0;
+  }
   ++starts;
   return NVML_SUCCESS;
 }

@@ -39,7 +39,10 @@ struct Bid {
   int32_t priority = kDefaultPriority;
   uint8_t share = 0;
   State state = State::Idle;
-  uint16_t spare = 0;
+  /// Whether the holder will add no work after `busyUntil`: for any waiter, or for one that
+  /// presses.
+  uint8_t isYielding = 0;
+  uint8_t isBrief = 0;
 };
 
 /// What a process tells `tranche status`. The counts are its whole tenant's, except ownBytes.

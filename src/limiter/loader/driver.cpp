@@ -58,11 +58,8 @@ const NvmlTable* startNvml() {
     return nullptr;
   }
   const auto* nvml = findLibrary<NvmlTable>();
-  // Touch only the cards that we ask about: attaching to all takes long on a large host.
-  constexpr unsigned kNoAttach = 2;
-  const bool isStarted = nvml != nullptr && (nvml->nvmlInitWithFlags(kNoAttach) == NVML_SUCCESS ||
-                                             nvml->nvmlInit_v2() == NVML_SUCCESS);
-  return isStarted ? nvml : nullptr;
+  // No flags: the first start's hold for the whole process, and the program may use NVML too.
+  return nvml != nullptr && nvml->nvmlInit_v2() == NVML_SUCCESS ? nvml : nullptr;
 }
 
 }  // namespace tranche

@@ -67,8 +67,10 @@ struct Batch {
 /// The launches that have joined an open batch. Any thread adds to it with no lock.
 class Tally {
  public:
-  /// A batch is cut at about this length, so that charges keep up with the work.
-  static constexpr Nanos kLongest = 2ms;
+  /// A batch is cut at about one of these lengths: when no limit hangs on it; so that charges keep
+  /// up with the work; and so that another tenant need not wait.
+  static constexpr Nanos kLongest = 8ms;
+  static constexpr Nanos kUsual = 2ms;
   static constexpr Nanos kBrief = 200us;
 
   struct Count {

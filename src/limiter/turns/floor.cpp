@@ -11,6 +11,9 @@ constexpr int64_t kMostBatches = 64;
 constexpr Nanos kSharedQueue = 5ms;
 constexpr Nanos kBriefQueue = 500us;
 
+/// How often work is looked at when nobody is waiting for its end.
+constexpr Nanos kTick = 10ms;
+
 /// A holder keeps the card this long after its work has run out, since most come straight back.
 constexpr Nanos kGrace = 150us;
 /// Work that runs longer than this shares the card with the next holder.
@@ -46,7 +49,7 @@ Floor::Verdict Floor::go(Nanos now) {
 
 /// With company the card must not stand idle, so the last stretch is spun as the driver spins.
 Floor::Verdict Floor::poll(Kind kind, const Moment& moment, Nanos early) const {
-  constexpr Nanos kOversleep = 150us;
+  constexpr Nanos kOversleep = 250us;
   const auto& [now, balance, load] = moment;
   const bool isOverdue = now - std::max(meter.progressAt(), launchedAt_) > load.expected + 1ms;
   const Nanos rest = turn.hasCompany() && !isOverdue
@@ -84,7 +87,9 @@ std::optional<Floor::Verdict> Floor::holdForCredit(Wait& wait, const Moment& mom
     }
     // With nothing in flight the debt is final. Whoever has waited it out goes, even if a sibling
     // has run up more meanwhile; otherwise one could starve the other.
-    wait.pauseEnds = std::max(purse.debtPaidAt(), now + Pace(ceiling).shortestPause());
+    // Beside a light tenant, many short pauses leave the card free more often when that one comes.
+    const Nanos shortest = turn.mustBeBrief() ? 0ns : Pace(ceiling).shortestPause();
+    wait.pauseEnds = std::max(purse.debtPaidAt(), now + shortest);
     wait.pausedAtCeiling = ceiling;
   }
   if (!wait.pauseEnds || now >= *wait.pauseEnds) {
@@ -102,7 +107,7 @@ std::optional<Floor::Verdict> Floor::holdForCredit(Wait& wait, const Moment& mom
 std::optional<Floor::Verdict> Floor::holdForTurn(Wait& wait, const Moment& moment) {
   const Nanos now = moment.now;
   if (turn.isHeld()) {
-    if (turn.mayContinue(now, now + moment.load.longestLeft)) {
+    if (turn.mayContinue(now, now + moment.load.longestLeft, wait.cost)) {
       return std::nullopt;
     }
     gang.tell(Gang::Held::ForTurn, now);
@@ -112,7 +117,7 @@ std::optional<Floor::Verdict> Floor::holdForTurn(Wait& wait, const Moment& momen
     turn.release(now, Turn::Reason::Yielded);
   }
   wait.askedAt = wait.askedAt.value_or(now);
-  std::optional<Turn::Denial> denial = turn.request(now);
+  std::optional<Turn::Denial> denial = turn.request(now, wait.cost);
   if (!denial || now - *wait.askedAt > kLongestQueueing) {
     turn.seize(now);
     wait.askedAt.reset();
@@ -143,8 +148,7 @@ Floor::Verdict Floor::judge(Wait& wait) {
 
   const bool isAwaited = gang.isAwaited(now) && moment.balance > -kOverdraft;
   wait.awaitedAt = isAwaited ? wait.awaitedAt.value_or(now) : std::optional<Nanos>();
-  if ((isAwaited && (turn.isHeld() || now - *wait.awaitedAt > Turn::kLength)) ||
-      isStalled(wait, moment)) {
+  if ((isAwaited && (turn.isHeld() || now - *wait.awaitedAt > kTick)) || isStalled(wait, moment)) {
     turn.seize(now);
     return go(now);
   }
@@ -173,9 +177,9 @@ std::optional<Nanos> Floor::tend(bool isBusy) {
   if (isBusy || std::exchange(launchesSeen_, lanes.launches()) != lanes.launches()) {
     launchedAt_ = now;
   }
-  const Nanos grace = turn.hasCompany() ? kGrace : Turn::kLength;
+  const Nanos grace = turn.hasCompany() ? kGrace : kTick;
   const bool isQuiet = meter.isIdle() && now - launchedAt_ >= grace;
-  sealOpenedBefore(isQuiet ? now : now - Turn::kLength);
+  sealOpenedBefore(isQuiet ? now : now - kTick);
   if (isQuiet) {
     meter.collect();
   }
@@ -184,11 +188,11 @@ std::optional<Nanos> Floor::tend(bool isBusy) {
   const Nanos idleAt = std::max({now + load.longestLeft - (isDrained(moment) ? grace : 0ns),
                                  meter.busyUntil(), launchedAt_}) +
                        grace;
-  const Nanos overdueAt = std::max(meter.progressAt(), launchedAt_) +
-                          std::min(2 * load.expected + Turn::kLength, kLongestHold);
+  const Nanos overdueAt =
+      std::max(meter.progressAt(), launchedAt_) + std::min(2 * load.expected + kTick, kLongestHold);
 
   if (!turn.isHeld() && load.isRunning) {
-    turn.chargeOverrun(std::min(now - tendedAt_, Turn::kLength));
+    turn.chargeOverrun(std::min(now - tendedAt_, kTick));
   } else if (turn.isHeld() && isDrained(moment) && now >= idleAt) {
     turn.release(now, Turn::Reason::WentIdle);
   } else if (turn.isHeld() && now >= overdueAt && turn.hasCompany()) {
@@ -199,9 +203,9 @@ std::optional<Nanos> Floor::tend(bool isBusy) {
   }
   tendedAt_ = now;
   if (!turn.isHeld()) {
-    return isDrained(moment) ? std::nullopt : std::optional(Turn::kLength);
+    return isDrained(moment) ? std::nullopt : std::optional(kTick);
   }
-  return turn.hasCompany() ? std::clamp<Nanos>(idleAt - now, 20us, 1ms) : Turn::kLength;
+  return turn.hasCompany() ? std::clamp<Nanos>(idleAt - now, 20us, 1ms) : kTick;
 }
 
 }  // namespace tranche

@@ -136,7 +136,7 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
   const Lock lock(mutex_);
   const Nanos now = monotonicNow();
   const Cost cost = floor_.costs.find(work.key);
-  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now);
+  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now, isUnopposed_ ? 4 : 1);
   Plan plan{.batch = {.clock = &route.clock,
                       .serial = isStopped_ ? 0 : route.clock.serial(),
                       .lane = route.lane(),
@@ -161,7 +161,9 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
         std::min(std::min(share, std::max(unused, smallest)) / (floor_.lanes.openCount() + 1),
                  floor_.sampler.untilSample());
     plan.room = std::max<int64_t>(size - 1, 0);
-    plan.length = floor_.turn.mustBeBrief() ? Tally::kBrief : Tally::kLongest;
+    plan.length = floor_.turn.mustBeBrief() ? Tally::kBrief
+                  : isUnopposed_            ? Tally::kLongest
+                                            : Tally::kUsual;
   }
   return plan;
 }

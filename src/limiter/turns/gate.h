@@ -67,7 +67,7 @@ class Gate {
     Batch batch;
     /// How many more launches may join, and for how long they may run.
     int64_t room = 0;
-    Nanos length = Tally::kLongest;
+    Nanos length = Tally::kUsual;
   };
 
   CUresult submitInNewBatch(const Route& route, const Work& work, DriverCall call);

@@ -90,10 +90,10 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
                       each.bid->since, each.slot);
   };
   auto isLight = [&](const Contender& each) { return each.bid->lightUntil > now; };
-  auto presses = [&](const Contender& each) {
-    return each.bid->party != self.bid->party && each.isInsideShare &&
-           (each.bid->priority < self.bid->priority ||
-            (each.bid->priority == self.bid->priority && isLight(each) && !isLight(self)));
+  auto presses = [&](const Contender& one, const Contender& other) {
+    return one.bid->party != other.bid->party && one.isInsideShare &&
+           (one.bid->priority < other.bid->priority ||
+            (one.bid->priority == other.bid->priority && isLight(one) && !isLight(other)));
   };
 
   Outlook outlook;
@@ -103,8 +103,14 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
       continue;
     }
     outlook.hasCompany |= each.bid->party != self.bid->party;
-    outlook.mustBeBrief |= presses(each);
-    outlook.holder = each.state == State::Holding ? each.bid : outlook.holder;
+    outlook.mustBeBrief |= presses(each, self);
+    if (each.state == State::Holding &&
+        (outlook.holder == nullptr || each.bid->since > outlook.holder->since)) {
+      outlook.holder = each.bid;
+      outlook.isHolderLeaving =
+          each.bid->isYielding != 0 ||
+          (each.bid->isBrief != 0 && presses(self, each) && rankOf(self) < rankOf(each));
+    }
     if (each.state == State::Waiting && (next == nullptr || rankOf(each) < rankOf(*next))) {
       next = &each;
     }
@@ -112,7 +118,7 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
   if (next != nullptr) {
     outlook.next = next->slot;
     outlook.isNextAhead = rankOf(*next) < rankOf(self);
-    outlook.isNextPressing = outlook.isNextAhead && presses(*next);
+    outlook.isNextPressing = outlook.isNextAhead && presses(*next, self);
   }
   outlook.weight = self.weight;
   outlook.virtualTime = self.virtualTime;

@@ -31,8 +31,10 @@ class Rota {
     /// Whether one of those should not have to wait for more than a launch of ours.
     bool mustBeBrief = false;
 
-    /// Another process that holds the card.
+    /// Of the other processes that hold the card, the last to take it, and whether it will add no
+    /// more work while we wait.
     const Bid* holder = nullptr;
+    bool isHolderLeaving = false;
     /// The slot of the process that should go next, if we do not.
     std::optional<size_t> next;
     /// Whether that one comes before us, and whether it need not wait for our turn to end.

@@ -26,16 +26,16 @@ class Sampler {
   /// How many launches may pass before one is due.
   int64_t untilSample() const { return untilSample_; }
 
-  /// Whether to time the launch in hand alone.
-  bool take(Nanos now) {
+  /// Whether to time the launch in hand alone. `sparseness` multiplies the interval.
+  bool take(Nanos now, int64_t sparseness = 1) {
     // Long enough to see bursts and the waits between them as one rate.
     constexpr Nanos kRateSpan = 16 * kInterval;
     if (now - countedSince_ >= kRateSpan) {
       const int64_t perInterval = launches_ * kInterval / (now - countedSince_);
       // A job that does nothing but launch has no slack to hide samples in.
       constexpr int64_t kRelentless = 512;
-      meanGap_ =
-          std::clamp(perInterval * (1 + perInterval / kRelentless), kShortestGap, kLongestGap);
+      meanGap_ = std::clamp(perInterval * std::max(sparseness, 1 + perInterval / kRelentless),
+                            kShortestGap, kLongestGap);
       untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;
       launches_ = 0;
       countedSince_ = now;

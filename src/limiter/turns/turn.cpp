@@ -15,10 +15,11 @@ constexpr Nanos kLease = 4 * kRenewal;
 constexpr Nanos kAbout = 1s;
 constexpr Nanos kLight = 500ms;
 
-/// A wake-up takes up to 100 us, which is 1% of a turn. So the next in line stays awake from just
-/// before the card should come free until just after.
-constexpr Nanos kAwakeBefore = 150us;
+/// A wake-up can take 200 us. So the next in line stays awake from before the card should come free
+/// until just after, and submits its work about as the holder's last launch ends.
+constexpr Nanos kAwakeBefore = 300us;
 constexpr Nanos kAwakeAfter = 400us;
+constexpr Nanos kHeadStart = 30us;
 
 }  // namespace
 
@@ -45,13 +46,14 @@ void Turn::publish(const Board::Visit& visit, Nanos now) {
   bid.party = tightestOf(seats_).control == Control::Enforce ? party.ledger->identity() : 0;
   bid.share = static_cast<uint8_t>(party.share);
   bid.priority = party.priority;
+  bid.isBrief = mustBeBrief() ? 1 : 0;
   bid.virtualTime = party.page->virtualTime;
   bid.virtualClock = party.page->virtualClock;
   visit.write(own_);
 }
 
 // Publishing comes first, so that of two that ask at once at least one sees the other.
-void Turn::look(const Board::Visit& visit, Nanos now) {
+void Turn::look(const Board::Visit& visit, Nanos now, Nanos busyUntil) {
   publish(visit, now);
   lookedAt_ = now;
   if (own_.bid.party == 0 || !board_.slot()) {
@@ -67,7 +69,7 @@ void Turn::look(const Board::Visit& visit, Nanos now) {
   // A holder is judged as it will stand when its work is done.
   const int64_t queued =
       isHeld() && hasCompany()
-          ? Rota::toVirtual(std::max(bid.busyUntil - chargedUntil_, 0ns), outlook_.weight)
+          ? Rota::toVirtual(std::max(busyUntil - chargedUntil_, 0ns), outlook_.weight)
           : 0;
   bid.virtualTime += queued;
 
@@ -84,28 +86,31 @@ void Turn::look(const Board::Visit& visit, Nanos now) {
   }
 }
 
-void Turn::hold(Nanos now) {
+void Turn::hold(Nanos now, Nanos cost) {
   setState(State::Holding, now);
-  own_.bid.busyUntil = chargedUntil_ = now;
+  own_.bid.busyUntil = now + cost;
+  own_.bid.isYielding = 0;
+  chargedUntil_ = now;
   endsAt_ = now + kLength;
-  isYielding_ = false;
 }
 
-std::optional<Turn::Denial> Turn::request(Nanos now) {
+std::optional<Turn::Denial> Turn::request(Nanos now, Nanos cost) {
   const Board::Visit visit = board_.visit();
   setState(State::Waiting, now);
   look(visit, now);
-  if (!hasCompany() || (outlook_.holder == nullptr && !outlook_.isNextAhead)) {
-    hold(now);
+  const Bid* holder = outlook_.holder;
+  const bool isComingFree =
+      holder == nullptr || (outlook_.isHolderLeaving && holder->busyUntil <= now + kHeadStart);
+  if (!hasCompany() || (isComingFree && !outlook_.isNextAhead)) {
+    hold(now, cost);
     publish(visit, now);
     return std::nullopt;
   }
   Denial denial{now + kRenewal, *board_.slot(), slots_[*board_.slot()].bell};
-  if (outlook_.holder == nullptr) {
-    visit.ring(*outlook_.next);
-  } else if (const Nanos freeAt = outlook_.holder->busyUntil;
-             !outlook_.isNextAhead && freeAt > now - kAwakeAfter) {
-    denial.retryAt = std::min(denial.retryAt, freeAt - kAwakeBefore);
+  if (holder == nullptr) {
+    ringNext(visit);
+  } else if (!outlook_.isNextAhead && holder->busyUntil > now - kAwakeAfter) {
+    denial.retryAt = std::min(denial.retryAt, holder->busyUntil - kAwakeBefore);
   }
   return denial;
 }
@@ -118,30 +123,45 @@ void Turn::wait(const Denial& denial) const {
 
 void Turn::seize(Nanos now) {
   if (!isHeld()) {
-    hold(now);
+    hold(now, 0ns);
     publish(board_.visit(), now);
   }
 }
 
-bool Turn::mayContinue(Nanos now, Nanos busyUntil) {
-  own_.bid.busyUntil = busyUntil;
+bool Turn::mayContinue(Nanos now, Nanos busyUntil, Nanos cost) {
+  Bid& bid = own_.bid;
+  if (hasCompany() && bid.isYielding != 0) {
+    return false;
+  }
   const bool isOver = busyUntil >= endsAt_;
-  if (!hasCompany() || isYielding_ || !(isOver || mustBeBrief())) {
-    return !hasCompany() || !isYielding_;
-  }
-  const Board::Visit visit = board_.visit();
-  setState(State::Holding, now);
-  // A whole turn is no short burst.
-  own_.bid.lightUntil = isOver ? 0ns : own_.bid.lightUntil;
-  look(visit, now);
-  isYielding_ = hasCompany() && (isOver ? outlook_.isNextAhead : outlook_.isNextPressing);
-  if (isYielding_) {
-    visit.ring(*outlook_.next);
-  } else if (isOver) {
+  if (hasCompany() && (isOver || mustBeBrief())) {
+    const Board::Visit visit = board_.visit();
+    setState(State::Holding, now);
+    // A whole turn is no short burst.
+    bid.lightUntil = isOver ? 0ns : bid.lightUntil;
+    // Said before looking, so that a waiter whom we miss does not take the card for free.
+    bid.busyUntil = busyUntil + cost;
+    look(visit, now, busyUntil);
+    const bool isSucceeded = outlook_.holder != nullptr && outlook_.holder->since > bid.since;
+    if (hasCompany() &&
+        (isSucceeded || (isOver ? outlook_.isNextAhead : outlook_.isNextPressing))) {
+      bid.isYielding = 1;
+      bid.busyUntil = busyUntil;
+      publish(visit, now);
+      ringNext(visit);
+      return false;
+    }
     // Nobody has a better claim just now, but somebody soon may.
-    endsAt_ = busyUntil + kLength / 4;
+    endsAt_ = isOver ? busyUntil + kLength / 4 : endsAt_;
   }
-  return !isYielding_;
+  bid.busyUntil = busyUntil + cost;
+  return true;
+}
+
+void Turn::ringNext(const Board::Visit& visit) const {
+  if (outlook_.next) {
+    visit.ring(*outlook_.next);
+  }
 }
 
 void Turn::renew(Nanos now, Nanos busyUntil) {
@@ -166,9 +186,7 @@ void Turn::release(Nanos now, Reason reason) {
   // One that yields wants the card again, and the clock must not pass it by.
   setState(reason == Reason::Yielded ? State::Waiting : State::Idle, now);
   look(visit, now);
-  if (outlook_.next) {
-    visit.ring(*outlook_.next);
-  }
+  ringNext(visit);
 }
 
 void Turn::report(const Report& report, Nanos now) {

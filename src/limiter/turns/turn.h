@@ -12,7 +12,8 @@ namespace tranche {
 /// The board is advisory. Two that take the card at once are time-sliced by the driver.
 class Turn {
  public:
-  static constexpr Nanos kLength = 10ms;
+  /// A change of hands costs an H200 about 0.3 ms, which is 2% of this.
+  static constexpr Nanos kLength = 16ms;
 
   /// Why a request was not met, and when to make it again.
   struct Denial {
@@ -35,14 +36,14 @@ class Turn {
   bool mustBeBrief() const { return outlook_.mustBeBrief; }
 
   /// Empty if the turn is now ours.
-  std::optional<Denial> request(Nanos now);
+  std::optional<Denial> request(Nanos now, Nanos cost);
   void wait(const Denial& denial) const;
   /// Takes the card whoever has it.
   void seize(Nanos now);
 
-  /// Whether the holder may add work that would start at `busyUntil`. Makes no system call inside
-  /// a turn, unless it must be brief.
-  bool mayContinue(Nanos now, Nanos busyUntil);
+  /// Whether the holder may add work that would start at `busyUntil` and take `cost`. Makes no
+  /// system call inside a turn, unless it must be brief.
+  bool mayContinue(Nanos now, Nanos busyUntil, Nanos cost);
   /// Keeps the holder's claim alive, and looks for newcomers.
   void renew(Nanos now, Nanos busyUntil);
 
@@ -54,9 +55,11 @@ class Turn {
 
  private:
   void setState(Bid::State state, Nanos now);
-  void hold(Nanos now);
+  void hold(Nanos now, Nanos cost);
   void publish(const Board::Visit& visit, Nanos now);
-  void look(const Board::Visit& visit, Nanos now);
+  /// `busyUntil` is when the work that has been submitted ends.
+  void look(const Board::Visit& visit, Nanos now, Nanos busyUntil = {});
+  void ringNext(const Board::Visit& visit) const;
 
   Seats seats_;
   Board board_;
@@ -68,7 +71,6 @@ class Turn {
   Nanos endsAt_{};
   Nanos chargedUntil_{};
   Nanos lookedAt_{};
-  bool isYielding_ = false;
 };
 
 }  // namespace tranche
