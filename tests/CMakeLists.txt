@@ -7,20 +7,22 @@ include_directories(.)
 
 set(TRANCHE_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "What ./dev fetches from conda-forge")
 
-# tranche_test(name SOURCES file... LIBRARIES library...)
+# tranche_test(name [SERIAL] SOURCES file... LIBRARIES library...)
 function(tranche_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SERIAL" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests spend their time in other processes, and compile much sooner so.
   target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
+    PROPERTIES TIMEOUT 300 RUN_SERIAL ${arg_SERIAL} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 add_subdirectory(unit)
 
-add_executable(puppet programs/memory_orders.cpp programs/puppet.cpp programs/work_orders.cpp)
+add_executable(puppet
+  programs/memory_orders.cpp programs/puppet.cpp programs/sharing_orders.cpp
+  programs/work_orders.cpp)
 target_link_libraries(puppet PRIVATE tranche_loads)
 add_executable(static_program programs/nothing.c)
 target_link_options(static_program PRIVATE -static)
@@ -37,6 +39,10 @@ tranche_test(process_test
   SOURCES process/bench_test.cpp process/compute_test.cpp process/memory_test.cpp
     process/run_test.cpp
   LIBRARIES test_host tranche_loads nlohmann_json::nlohmann_json)
+# Several busy processes each need a core now and then.
+tranche_test(sharing_test SERIAL
+  SOURCES process/chaos_test.cpp process/control_test.cpp process/sharing_test.cpp
+  LIBRARIES test_host nlohmann_json::nlohmann_json)
 add_subdirectory(loader)
 
 # Run by hand on a GPU host, it checks the real driver.

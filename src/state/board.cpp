@@ -33,6 +33,21 @@ void writeAt(const File& file, off_t offset, const void* bytes, size_t size) {
   [[maybe_unused]] const ssize_t written = pwrite(file.get(), bytes, size, offset);
 }
 
+/// Returns kMaxSlots if all are locked.
+size_t takeSlot(const File& file, const Board::Slots& slots) {
+  // Slots that look free come first, so that many starters do not each try every lock.
+  const Nanos lately = monotonicNow() - 1s;
+  for (const bool mayLookTaken : {false, true}) {
+    for (size_t slot = 0; slot < kMaxSlots; ++slot) {
+      const bool looksTaken = slot < slots.size() && slots[slot].report.takenAt > lately;
+      if (looksTaken == mayLookTaken && file.tryLock(static_cast<off_t>(slot))) {
+        return slot;
+      }
+    }
+  }
+  return kMaxSlots;
+}
+
 }  // namespace
 
 Board::Board(std::string_view folder, const CardId& card)
@@ -52,10 +67,7 @@ Board::Seating Board::join() {
   }
   Slots slots;
   Visit(*this, File::open(path_.cString(), O_RDONLY | O_NOFOLLOW)).read(slots);
-  size_t slot = 0;
-  while (slot < kMaxSlots && !file.tryLock(static_cast<off_t>(slot))) {
-    ++slot;
-  }
+  const size_t slot = takeSlot(file, slots);
   if (slot == kMaxSlots) {
     // Locks with nobody behind them must not keep a job from starting.
     const bool isFull =

@@ -145,6 +145,10 @@ TEST_F(Memory, IsShownToAProcessThatUsesOnlyNvml) {
               isAbout(usedOnCard()));
 }
 
+TEST_F(Memory, IsStillShownByNvmlOnceCudaHasStarted) {
+  EXPECT_EQ(startOnCard({kPuppet}, limitedTo("4g"))->askAll("nvml-figures 0").at(1), kCap);
+}
+
 TEST_F(Memory, IsChargedToTheRightCardWhenCardsAreReordered) {
   const Variables caps{{"CUDA_DEVICE_MEMORY_LIMIT_0", "1g"},
                        {"CUDA_DEVICE_MEMORY_LIMIT_1", "3g"},

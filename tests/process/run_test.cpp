@@ -40,6 +40,8 @@ TEST_F(Run, RefusesBadInputInOneLineAndRunsNothing) {
       {{"--compute", "0"}, "not a percentage"},
       {{"--compute", "0.3"}, "not a percentage"},
       {{"--compute", "-5"}, "not a percentage"},
+      {{"--compute", "30", "--burst", "20"}, "below the share"},
+      {{"--priority", "first"}, "not a priority"},
       {{"--gpu", "2"}, "there is no card \"2\""},
       {{"--gpu", "0,"}, "there is no card"},
       {{"--gpu", "0,0"}, "named twice"},

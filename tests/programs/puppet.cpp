@@ -7,16 +7,16 @@
 
 #include <iostream>
 #include <iterator>
-#include <memory>
 #include <sstream>
 
 namespace tranche::puppet {
 namespace {
 
-std::unique_ptr<loads::Gpu> current;
+/// Never freed, since threads use it up to the exit.
+const loads::Gpu* current = nullptr;
 
 Answer use(const Words& words) {
-  current = std::make_unique<loads::Gpu>(std::stoi(words.at(1)));
+  current = new loads::Gpu(std::stoi(words.at(1)));
   return {CUDA_SUCCESS};
 }
 
@@ -68,6 +68,7 @@ int main(int argc, char** argv) try {
                 {"close-descriptors", closeDescriptors},
                 {"exit", [](const Words&) -> Answer { std::exit(0); }}};
   orders.merge(memoryOrders());
+  orders.merge(sharingOrders());
   orders.merge(workOrders());
   auto serve = [&](const std::string& line) {
     std::cout << fmt::format("{}\n", fmt::join(obey(orders, line), " ")) << std::flush;

@@ -21,7 +21,12 @@ const loads::Gpu& gpu();
 /// The speed of the simulated driver's spin kernel.
 constexpr double kNanosPerIteration = 3.6;
 
+void spin(int count, Nanos length, CUstream stream);
+/// Nanoseconds until the context has finished what `submit` gave it.
+Answer timeTaken(const std::function<void()>& submit);
+
 Orders memoryOrders();
+Orders sharingOrders();
 Orders workOrders();
 
 template <typename Items>

@@ -13,20 +13,6 @@ using loads::driver;
 using loads::Gpu;
 using loads::Rig;
 
-void spin(int count, Nanos length, CUstream stream) {
-  for (int i = 0; i < count; ++i) {
-    gpu().spin(static_cast<uint32_t>(static_cast<double>(length.count()) / kNanosPerIteration),
-               stream);
-  }
-}
-
-Answer timeTaken(const std::function<void()>& submit) {
-  const Nanos start = monotonicNow();
-  submit();
-  check(driver().cuCtxSynchronize());
-  return {static_cast<uint64_t>((monotonicNow() - start).count())};
-}
-
 /// spin COUNT MICROSECONDS
 Answer spinAndWait(const Words& words) {
   return timeTaken([&] { spin(std::stoi(words.at(1)), std::stoi(words.at(2)) * 1us, nullptr); });
@@ -115,6 +101,20 @@ Answer spinInBackground(const Words& /*words*/) {
 }
 
 }  // namespace
+
+void spin(int count, Nanos length, CUstream stream) {
+  for (int i = 0; i < count; ++i) {
+    gpu().spin(static_cast<uint32_t>(static_cast<double>(length.count()) / kNanosPerIteration),
+               stream);
+  }
+}
+
+Answer timeTaken(const std::function<void()>& submit) {
+  const Nanos start = monotonicNow();
+  submit();
+  check(driver().cuCtxSynchronize());
+  return {static_cast<uint64_t>((monotonicNow() - start).count())};
+}
 
 Orders workOrders() {
   return {{"spin", spinAndWait},

@@ -31,8 +31,8 @@ Variables operator|(const Variables& left, Variables right) {
   return right;
 }
 
-bool eventually(const std::function<bool()>& condition) {
-  for (const Nanos deadline = monotonicNow() + kPatience; !condition(); sleepFor(1ms)) {
+bool eventually(const std::function<bool()>& condition, Nanos interval) {
+  for (const Nanos deadline = monotonicNow() + kPatience; !condition(); sleepFor(interval)) {
     if (monotonicNow() > deadline) {
       return false;
     }

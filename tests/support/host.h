@@ -36,7 +36,7 @@ Command operator+(Command front, const Command& back);
 Variables operator|(const Variables& left, Variables right);
 
 /// Polls until `condition` holds. False if it never does.
-bool eventually(const std::function<bool()>& condition);
+bool eventually(const std::function<bool()>& condition, Nanos interval = 1ms);
 
 struct Outcome {
   /// As a shell gives it, or -1 after a hang.

@@ -61,6 +61,17 @@ TEST(Account, TakesTheDriversFigurePlusWhatThatOmits) {
   EXPECT_EQ(member.account.standing().used, 180);
 }
 
+TEST(Account, IsNotRefundedForExportedMemoryThatTheFigureLacks) {
+  const Scratch scratch;
+  Member member(scratch / "ledger", {.memory = 1000});
+  member.account.add({.listed = 500});
+  member.account.markExported(400);
+  for (const uint64_t figure : {100, 500}) {
+    EXPECT_TRUE(member.account.correct(member.account.quiet().value(), figure, 0));
+    EXPECT_EQ(member.account.standing().used, 100);
+  }
+}
+
 TEST(Account, DiscardsAReadingThatOverlapsAChange) {
   const Scratch scratch;
   Member member(scratch / "ledger", {.memory = 1000});

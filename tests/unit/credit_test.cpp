@@ -63,6 +63,14 @@ PROPERTY(Credit, NeverDelaysShortBurstsInsideTheCeiling) {
   }
 }
 
+TEST(Credit, KeepsItsDebtWhenTheCeilingChanges) {
+  std::atomic<int64_t> word = kStart.count();
+  Credit(word, 10).spend(kStart, 30ms);
+  Credit(word, 10).reprice(kStart, 60);
+  EXPECT_EQ(Credit(word, 60).balance(kStart), -30ms);
+  EXPECT_EQ(Credit(word, 60).debtPaidAt(), kStart + 50ms);
+}
+
 PROPERTY(Timeline, ChargesOverlappingWorkOnce) {
   std::array<SharedWord, kTimelineBins> bins{};
   const Timeline timeline(bins);

@@ -142,7 +142,10 @@ bool Account::correct(Quiet quiet, uint64_t figure, uint64_t inherited) {
   if (quiet != version_) {
     return false;
   }
-  const auto unexplained = static_cast<int64_t>(figure - exported_ - held_.listed);
+  // NVML may or may not list exported memory, so that can explain an excess but never a lack.
+  const auto excess = static_cast<int64_t>(figure - held_.listed);
+  const int64_t unexplained =
+      excess - std::clamp<int64_t>(excess, 0, static_cast<int64_t>(exported_));
   drift_ =
       unexplained - std::clamp<int64_t>(unexplained - drift_, 0, static_cast<int64_t>(inherited));
   hasFigure_ = true;

@@ -49,7 +49,7 @@ class Account {
   /// For memory that the driver returns when it sees fit: it counts until a reading shows it gone.
   void removeUnconfirmed(uint64_t listed);
 
-  /// Exported memory is charged to the tenant once, in no row. NVML lists it under its maker.
+  /// Exported memory is charged to the tenant once, in no row.
   void markExported(uint64_t bytes);
   void removeExported(uint64_t bytes);
 

@@ -136,7 +136,8 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
   const Lock lock(mutex_);
   const Nanos now = monotonicNow();
   const Cost cost = floor_.costs.find(work.key);
-  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now, isUnopposed_ ? 4 : 1);
+  const bool isAlone =
+      !mayJoin(cost) || floor_.sampler.take(now, isUnopposed_ || floor_.turn.isUrgent() ? 4 : 1);
   Plan plan{.batch = {.clock = &route.clock,
                       .serial = isStopped_ ? 0 : route.clock.serial(),
                       .lane = route.lane(),

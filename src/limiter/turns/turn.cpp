@@ -20,6 +20,9 @@ constexpr Nanos kLight = 500ms;
 constexpr Nanos kAwakeBefore = 300us;
 constexpr Nanos kAwakeAfter = 400us;
 constexpr Nanos kHeadStart = 30us;
+/// Now and then the driver cuts the holder's launch for the newcomer's, and comes back to it in the
+/// middle of that one's work. An urgent tenant would rather be a little late.
+constexpr Nanos kUrgentHeadStart = -15us;
 
 }  // namespace
 
@@ -28,7 +31,7 @@ void Turn::setState(State state, Nanos now) {
   bid.since = bid.state == state ? bid.since : now;
   bid.state = state;
   bid.until = now + kLease;
-  bid.aboutUntil = now + (bid.priority < kDefaultPriority ? Rota::kLongestAbout : kAbout);
+  bid.aboutUntil = now + (isUrgent() ? Rota::kLongestAbout : kAbout);
 }
 
 void Turn::chargeOverrun(Nanos time) const {
@@ -99,8 +102,9 @@ std::optional<Turn::Denial> Turn::request(Nanos now, Nanos cost) {
   setState(State::Waiting, now);
   look(visit, now);
   const Bid* holder = outlook_.holder;
+  const Nanos headStart = isUrgent() ? kUrgentHeadStart : kHeadStart;
   const bool isComingFree =
-      holder == nullptr || (outlook_.isHolderLeaving && holder->busyUntil <= now + kHeadStart);
+      holder == nullptr || (outlook_.isHolderLeaving && holder->busyUntil <= now + headStart);
   if (!hasCompany() || (isComingFree && !outlook_.isNextAhead)) {
     hold(now, cost);
     publish(visit, now);

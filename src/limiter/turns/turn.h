@@ -31,6 +31,7 @@ class Turn {
   void report(const Report& report, Nanos now);
 
   bool isHeld() const { return own_.bid.state == Bid::State::Holding; }
+  bool isUrgent() const { return own_.bid.priority < kDefaultPriority; }
   bool hasCompany() const { return outlook_.hasCompany; }
   /// Whether to have no more than one launch on the card.
   bool mustBeBrief() const { return outlook_.mustBeBrief; }
