@@ -158,10 +158,11 @@ std::vector<TenantStatus> tenantsOn(const CardId& card) {
   return tenants;
 }
 
-void warnIfOverbooked(const CardInfo& card, std::string_view name, const Limits& limits) {
+void warnIfOverbooked(const CardInfo& card, std::string_view name, uid_t owner,
+                      const Limits& limits) {
   CardStatus status{card, 0, tenantsOn(card.id), {}};
   std::erase_if(status.tenants, [&](const TenantStatus& other) {
-    return other.name == name && other.uid == geteuid();
+    return other.name == name && other.uid == owner;
   });
   status.tenants.emplace_back().limits = limits;
   if (limits.share != 0 && status.promisedShare() > kWholeCard) {

@@ -54,7 +54,8 @@ std::vector<TenantStatus> tenantsOn(const CardId& card);
 
 /// Prints a line for each way in which the card would be promised beyond what it has, with `name`
 /// at `limits`.
-void warnIfOverbooked(const CardInfo& card, std::string_view name, const Limits& limits);
+void warnIfOverbooked(const CardInfo& card, std::string_view name, uid_t owner,
+                      const Limits& limits);
 
 /// Follows the tenants' counts, to give rates.
 class Census {

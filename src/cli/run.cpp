@@ -123,7 +123,7 @@ Grant makeGrant(const RunOptions& options) {
     orFail(grant.addCard({card.id, limits}), "--gpu: ");
   }
   for (const CardInfo& card : isNested ? std::vector<CardInfo>() : cards) {
-    warnIfOverbooked(card, grant.name, *grant.limitsOn(card.id));
+    warnIfOverbooked(card, grant.name, geteuid(), *grant.limitsOn(card.id));
   }
   return grant;
 }

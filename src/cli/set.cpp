@@ -1,9 +1,12 @@
 #include "cli/set.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "cli/census.h"
 #include "cli/failure.h"
 #include "cli/status.h"
@@ -39,6 +42,19 @@ GrantFile findJob(const std::string& name) {
   return jobs.front();
 }
 
+/// Keeps two changes at once from losing one. Any user can take the lock, so it is not waited for
+/// long.
+File lockGrant(const std::filesystem::path& path) {
+  for (const Nanos deadline = monotonicNow() + 2s;; sleepFor(1ms)) {
+    File file = File::open(path.c_str(), O_RDONLY | O_NOFOLLOW);
+    const bool isLocked = flock(file.get(), LOCK_EX | LOCK_NB) == 0;
+    // With no link left, it has been replaced meanwhile.
+    if ((isLocked && file.facts().value_or(FileFacts{}).links > 0) || monotonicNow() > deadline) {
+      return file;
+    }
+  }
+}
+
 }  // namespace
 
 void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardware) {
@@ -47,6 +63,8 @@ void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardwa
   }
   const Inventory inventory(hardware);
   GrantFile job = findJob(name);
+  const File lock = lockGrant(job.path);
+  job.grant = orFail(Grant::read(job.path.native()));
   for (CardGrant& granted : job.grant.cards()) {
     const CardInfo& card = inventory.find(granted.id.text());
     if (granted.limits.control == Control::Observe) {
@@ -64,7 +82,7 @@ void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardwa
     fmt::print("{} on card {}: memory {}, time {}, priority {}\n", name, card.index,
                limits.memory == kNoCap ? "uncapped" : inMiB(limits.memory).view(),
                shareText(limits), limits.priority);
-    warnIfOverbooked(card, name, limits);
+    warnIfOverbooked(card, name, job.owner, limits);
   }
 }
 

@@ -44,16 +44,8 @@ void Card::leave() {
 }
 
 void Card::refreshLimits() {
-  terms_.refresh(id(), identity_.index, [&](size_t level, const Limits& limits) {
-    Seat& seat = seats_[level];
-    const unsigned before = seat.ceiling;
-    // Of the tenant's processes, the first to see the change converts the debt.
-    if (limits.ceiling != before &&
-        seat.page->repricedFor.exchange(limits.ceiling) != limits.ceiling) {
-      Credit(seat.page->debtPaidAt, before).reprice(monotonicNow(), limits.ceiling);
-    }
-    seat.setLimits(limits);
-  });
+  terms_.refresh(id(), identity_.index,
+                 [&](size_t level, const Limits& limits) { seats_[level].setLimits(limits); });
 }
 
 Report Card::report() const {

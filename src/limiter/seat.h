@@ -3,6 +3,7 @@
 #include <atomic>
 #include <span>
 
+#include "limiter/turns/credit.h"
 #include "state/grant.h"
 #include "state/ledger.h"
 #include "state/limits.h"
@@ -18,7 +19,7 @@ struct Seat {
   Ledger* ledger = nullptr;
   LedgerCard* page = nullptr;
   std::atomic<uint64_t> cap{kNoCap};
-  std::atomic<unsigned> ceiling{kWholeCard};
+  std::atomic<unsigned> ceiling{0};
   std::atomic<unsigned> share{0};
   std::atomic<int> priority{kDefaultPriority};
   std::atomic<Control> control{Control::Enforce};
@@ -28,8 +29,14 @@ struct Seat {
   Limits limits() const { return {cap, ceiling, share, priority, control}; }
 
   void setLimits(const Limits& limits) {
+    // Of the tenant's processes, the first to see a new ceiling converts the debt.
+    if (ceiling.exchange(limits.ceiling) != limits.ceiling) {
+      const auto before = static_cast<unsigned>(page->repricedFor.exchange(limits.ceiling));
+      if (before != 0 && before != limits.ceiling) {
+        Credit(page->debtPaidAt, before).reprice(monotonicNow(), limits.ceiling);
+      }
+    }
     cap = limits.memory;
-    ceiling = limits.ceiling;
     share = limits.share;
     priority = limits.priority;
     control = limits.control;

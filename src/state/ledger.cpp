@@ -149,7 +149,7 @@ void Ledger::forgetEarlierBoot() {
     if (layout_->header.cardKeys[index] != 0) {
       LedgerCard& card = layout_->cards[index];
       card.debtPaidAt = card.collectiveAt = card.pausedUntil = card.queuedUntil = 0;
-      card.firstWorkAt = card.lastWorkAt = card.waitedUntil = 0;
+      card.heldAt = card.firstWorkAt = card.lastWorkAt = card.waitedUntil = 0;
       std::ranges::fill(card.timeline, 0);
     }
   }

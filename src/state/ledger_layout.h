@@ -59,6 +59,7 @@ struct alignas(4096) LedgerCard {
   /// See Rota.
   SharedTime virtualTime;
   SharedTime virtualClock;
+  SharedTime heldAt;
 
   /// See Gang.
   SharedWord collectives;
@@ -75,7 +76,7 @@ struct alignas(4096) LedgerCard {
   SharedWord refusals;
   SharedWord peakBytes;
 
-  std::array<SharedWord, 497> spare;
+  std::array<SharedWord, 496> spare;
   /// Memory that each row holds or has reserved.
   std::array<SharedWord, kMaxRows> bytes;
   /// See Timeline.

@@ -43,6 +43,18 @@ TEST_F(Set, EndsAPauseThatWouldHaveTakenMinutes) {
   EXPECT_LT(Nanos(puppet->answer().at(0)), kPatience);
 }
 
+TEST_F(Set, LosesNoChangeToAnotherAtTheSameTime) {
+  const auto puppet = startOnCard(under({"--name", "job"}));
+  for (int round = 1; round <= 20; ++round) {
+    const std::string number = std::to_string(round);
+    const auto other = start({kTranche, "set", "job", "--priority", number});
+    execute({kTranche, "set", "job", "--compute", number});
+    other->finish(kPatience);
+    ASSERT_THAT(readFile(stateFiles(".grant").at(0)),
+                HasSubstr("share=" + number + " priority=" + number));
+  }
+}
+
 TEST_F(Set, RefusesBadInputAndChangesNothing) {
   const auto puppet = startOnCard(under({"--name", "job", "--compute", "30"}));
   const std::string before = readFile(stateFiles(".grant").at(0));

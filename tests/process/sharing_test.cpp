@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <csignal>
 #include <deque>
 
 #include "cli/container.h"
@@ -49,6 +50,21 @@ TEST_F(Sharing, CannotBeMultipliedByNesting) {
   puppets.push_back(startBusy(under(borrowing("20"), under(borrowing("90")))));
   puppets.push_back(startBusy(under(borrowing("80"))));
   EXPECT_THAT(partsOfTheWork(puppets), ElementsAre(isNear(20), isNear(80)));
+}
+
+TEST_F(Sharing, GoesOnAsBeforeAfterAHolderWasStopped) {
+  Puppets puppets;
+  puppets.push_back(startBusy(under(borrowing("90"))));
+  puppets.push_back(startBusy(under(borrowing("10"))));
+  for (int stop = 0; stop < 3; ++stop) {
+    const uint64_t stoppedAt = puppets[0]->ask("done");
+    ASSERT_TRUE(eventually([&] { return puppets[0]->ask("done") > stoppedAt; }));
+    kill(puppets[0]->pid(), SIGSTOP);
+    const uint64_t before = puppets[1]->ask("done");
+    ASSERT_TRUE(eventually([&] { return Nanos(puppets[1]->ask("done") - before) > 500ms; }));
+    kill(puppets[0]->pid(), SIGCONT);
+  }
+  EXPECT_THAT(partsOfTheWork(puppets), ElementsAre(isNear(90), isNear(10)));
 }
 
 TEST_F(Sharing, ChangesWithSet) {
@@ -167,7 +183,8 @@ TEST_F(Collectives, BetweenTwoTenantsDoNotRunUpDebts) {
 TEST_F(Collectives, AKernelThatWaitsForALaterLaunchFinishes) {
   const auto neighbour = startBusy(under({"--compute", "50"}));
   for (const Command& flags : {Command{"--compute", "10"}, Command{}}) {
-    for (const char* order : {"wait-for-later-launch", "queue-behind-the-host"}) {
+    for (const char* order :
+         {"wait-for-later-launch", "wait-beside-progress", "queue-behind-the-host"}) {
       EXPECT_EQ(startOnCard(under(flags))->ask(order), CUDA_SUCCESS) << order;
     }
   }

@@ -65,6 +65,18 @@ Answer waitForLaterLaunch(const Words& /*words*/) {
   return {driver().cuCtxSynchronize()};
 }
 
+/// The same while another stream keeps finishing work.
+Answer waitBesideProgress(const Words& words) {
+  const std::jthread other([](const std::stop_token& stop) {
+    check(driver().cuCtxSetCurrent(gpu().context()));
+    for (CUstream stream = Gpu::makeStream(); !stop.stop_requested();) {
+      spin(1, 300us, stream);
+      check(driver().cuStreamSynchronize(stream));
+    }
+  });
+  return waitForLaterLaunch(words);
+}
+
 Answer queueBehindTheHost(const Words& /*words*/) {
   void* flag = nullptr;
   check(driver().cuMemAllocHost_v2(&flag, sizeof(uint32_t)));
@@ -89,6 +101,7 @@ Orders sharingOrders() {
           {"done", [](const Words&) { return Answer{nanosDone}; }},
           {"steps", runSteps},
           {"wait-for-later-launch", waitForLaterLaunch},
+          {"wait-beside-progress", waitBesideProgress},
           {"queue-behind-the-host", queueBehindTheHost},
           {"fork-briefly", forkBriefly}};
 }

@@ -61,6 +61,12 @@ TEST(Batch, PaysForSparseLaunchesByEstimate) {
   EXPECT_EQ(batch.usage(1s, 1s + 5010us).busy, 200us);
 }
 
+TEST(Batch, DoesNotPayForTimeInWhichItsProcessWasStopped) {
+  Batch batch{.sampled = 1, .launches = 1, .expected = 1ms, .openedAt = 1s, .closedAt = 1s + 5us};
+  batch.allowForHostStall(61s);
+  EXPECT_EQ(batch.usage(1s, 61s + 5us).busy, 1ms);
+}
+
 TEST(Batch, PaysInFullForLaunchesThatTurnOutLong) {
   Batch batch{.launches = 10, .expected = 50us, .openedAt = 1s, .closedAt = 1s};
   EXPECT_EQ(batch.usage(1s, 1s + 10ms).busy, 10ms);

@@ -47,6 +47,17 @@ struct Batch {
   /// Zero until it has been seen to begin.
   Nanos beganAt{};
 
+  /// Call once the end is recorded. If the process was stopped or compiling, the time between the
+  /// events was not the card's.
+  void allowForHostStall(Nanos now) {
+    constexpr Nanos kStall = 200ms;
+    const bool mayBlock = longestCall == kQuickCall;
+    if (now - (sampled == 0 || mayBlock ? closedAt : openedAt) > kStall) {
+      sampled = 0;
+      closedAt = now;
+    }
+  }
+
   /// What a batch took, given when its events fired.
   Usage usage(Nanos began, Nanos ended) const {
     if (sampled != 0) {

@@ -18,7 +18,7 @@ constexpr Nanos kTick = 10ms;
 constexpr Nanos kGrace = 150us;
 /// Work that runs longer than this shares the card with the next holder.
 constexpr Nanos kLongestHold = 250ms;
-/// Whatever the board says, a launch waits no longer than this for its turn.
+/// Whatever the board says, a tenant waits no longer than this for a turn.
 constexpr Nanos kLongestQueueing = 2s;
 
 /// How far into debt a launch may go for the sake of a peer that is waiting for it.
@@ -59,14 +59,17 @@ Floor::Verdict Floor::poll(Kind kind, const Moment& moment, Nanos early) const {
 }
 
 /// Work in flight may be waiting for the very launch that we hold back.
-bool Floor::isStalled(const Wait& wait, const Moment& moment) {
+bool Floor::isStalled(Wait& wait, const Moment& moment) {
+  // Other streams may be moving all the while.
+  if (std::exchange(wait.oldestSeen, moment.load.oldestOpenedAt) != moment.load.oldestOpenedAt) {
+    wait.movedAt = moment.now;
+  }
   stalls_ = meter.progressAt() > stalledAt_ ? 0 : stalls_;
   // Under a ceiling, what looks stalled may be one long kernel, and the queue must stay short.
   const bool canHurry = !moment.load.isRunning || purse.ceiling() == kWholeCard;
   const Nanos patience =
       Pace::patience(moment.load.expected) / (1 << (canHurry ? std::min(stalls_, 20U) : 0));
-  if (moment.load.batches == 0 ||
-      moment.now - std::max(wait.since, meter.progressAt()) <= patience) {
+  if (moment.load.batches == 0 || moment.now - wait.movedAt <= patience) {
     return false;
   }
   ++stalls_;
@@ -118,7 +121,7 @@ std::optional<Floor::Verdict> Floor::holdForTurn(Wait& wait, const Moment& momen
   }
   wait.askedAt = wait.askedAt.value_or(now);
   std::optional<Turn::Denial> denial = turn.request(now, wait.cost);
-  if (!denial || now - *wait.askedAt > kLongestQueueing) {
+  if (!denial || now - std::max(*wait.askedAt, turn.lastHeldByTenant()) > kLongestQueueing) {
     turn.seize(now);
     wait.askedAt.reset();
     return std::nullopt;
@@ -146,9 +149,10 @@ Floor::Verdict Floor::judge(Wait& wait) {
   const Nanos now = monotonicNow();
   const Moment moment{now, purse.balance(now), meter.load(wait.lane, now)};
 
-  const bool isAwaited = gang.isAwaited(now) && moment.balance > -kOverdraft;
+  const bool isAwaited = gang.isAwaited(now) && moment.balance - moment.load.expected > -kOverdraft;
   wait.awaitedAt = isAwaited ? wait.awaitedAt.value_or(now) : std::optional<Nanos>();
-  if ((isAwaited && (turn.isHeld() || now - *wait.awaitedAt > kTick)) || isStalled(wait, moment)) {
+  if ((isAwaited && hasRoom(wait, moment) && (turn.isHeld() || now - *wait.awaitedAt > kTick)) ||
+      isStalled(wait, moment)) {
     turn.seize(now);
     return go(now);
   }
@@ -171,14 +175,16 @@ Floor::Verdict Floor::judge(Wait& wait) {
   return verdict ? *verdict : go(now);
 }
 
-std::optional<Nanos> Floor::tend(bool isBusy) {
+std::optional<Nanos> Floor::tend(Activity unseen) {
   meter.collect();
   const Nanos now = monotonicNow();
-  if (isBusy || std::exchange(launchesSeen_, lanes.launches()) != lanes.launches()) {
+  if (unseen == Activity::Launching ||
+      std::exchange(launchesSeen_, lanes.launches()) != lanes.launches()) {
     launchedAt_ = now;
   }
   const Nanos grace = turn.hasCompany() ? kGrace : kTick;
-  const bool isQuiet = meter.isIdle() && now - launchedAt_ >= grace;
+  const bool isInCall = unseen == Activity::InCall;
+  const bool isQuiet = !isInCall && meter.isIdle() && now - launchedAt_ >= grace;
   sealOpenedBefore(isQuiet ? now : now - kTick);
   if (isQuiet) {
     meter.collect();
@@ -189,11 +195,12 @@ std::optional<Nanos> Floor::tend(bool isBusy) {
                                  meter.busyUntil(), launchedAt_}) +
                        grace;
   const Nanos overdueAt =
-      std::max(meter.progressAt(), launchedAt_) + std::min(2 * load.expected + kTick, kLongestHold);
+      std::max(meter.progressAt(), launchedAt_) +
+      (isInCall ? kLongestHold : std::min(2 * load.expected + kTick, kLongestHold));
 
   if (!turn.isHeld() && load.isRunning) {
     turn.chargeOverrun(std::min(now - tendedAt_, kTick));
-  } else if (turn.isHeld() && isDrained(moment) && now >= idleAt) {
+  } else if (turn.isHeld() && !isInCall && isDrained(moment) && now >= idleAt) {
     turn.release(now, Turn::Reason::WentIdle);
   } else if (turn.isHeld() && now >= overdueAt && turn.hasCompany()) {
     sealOpenedBefore(now);
@@ -205,7 +212,7 @@ std::optional<Nanos> Floor::tend(bool isBusy) {
   if (!turn.isHeld()) {
     return isDrained(moment) ? std::nullopt : std::optional(kTick);
   }
-  return turn.hasCompany() ? std::clamp<Nanos>(idleAt - now, 20us, 1ms) : kTick;
+  return turn.hasCompany() ? std::clamp<Nanos>(idleAt - now, isInCall ? kGrace : 20us, 1ms) : kTick;
 }
 
 }  // namespace tranche

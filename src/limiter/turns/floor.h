@@ -16,7 +16,9 @@ class Floor {
   struct Wait {
     uint64_t lane;
     Nanos cost;
-    Nanos since = monotonicNow();
+    /// Which batch was the oldest in flight, and since when.
+    Nanos oldestSeen{};
+    Nanos movedAt{};
     std::optional<Nanos> pauseEnds{};
     unsigned pausedAtCeiling = 0;
     std::optional<Nanos> askedAt{};
@@ -39,14 +41,17 @@ class Floor {
     Turn::Denial retry{};
   };
 
+  /// What is going on that is not on the books: a launch inside the driver, or unmetered ones.
+  enum class Activity { None, InCall, Launching };
+
   Floor(Seats seats, std::string_view boardFolder, const CardId& card)
       : purse(seats), gang(seats.back()), turn(seats, boardFolder, card) {}
 
   Verdict judge(Wait& wait);
 
   /// Does what is due while no launch comes by, and returns how long that can now wait. Nothing if
-  /// there is no work to watch. `isBusy` says that launches are passing which it cannot see.
-  std::optional<Nanos> tend(bool isBusy);
+  /// there is no work to watch.
+  std::optional<Nanos> tend(Activity unseen);
 
   /// Hands on a batch with no end event: only a stream's own thread knows when it is safe to
   /// record.
@@ -71,7 +76,7 @@ class Floor {
     Meter::Load load;
   };
 
-  bool isStalled(const Wait& wait, const Moment& moment);
+  bool isStalled(Wait& wait, const Moment& moment);
   std::optional<Verdict> holdForCredit(Wait& wait, const Moment& moment);
   std::optional<Verdict> holdForTurn(Wait& wait, const Moment& moment);
   bool hasRoom(const Wait& wait, const Moment& moment) const;

@@ -6,6 +6,7 @@ namespace tranche {
 namespace {
 
 using Kind = Floor::Verdict::Kind;
+using Activity = Floor::Activity;
 using Pass = Passes::Pass;
 
 /// Returns the event, or null if it could not be recorded.
@@ -225,6 +226,7 @@ void Gate::close(const Route& route) {
 void Gate::finish(const Route& route, Batch batch, CUevent spare) {
   batch.closedAt = monotonicNow();
   batch.end = isCapturing(route.stream) ? nullptr : record(route, spare);
+  batch.allowForHostStall(monotonicNow());
   const Lock lock(mutex_);
   floor_.sampler.count(batch.sampled == 0 ? batch.launches : 0);
   floor_.meter.add(batch);
@@ -276,7 +278,9 @@ bool Gate::tendUntil(Nanos time) {
       if (isStopped_) {
         return false;
       }
-      rest = floor_.tend(isRelentless_ || launching_ > 0);
+      rest = floor_.tend(isRelentless_    ? Activity::Launching
+                         : launching_ > 0 ? Activity::InCall
+                                          : Activity::None);
       hasCompany_ = floor_.turn.hasCompany();
       isUnopposed_ = floor_.isUnopposed();
       reviewPace(now);
@@ -288,12 +292,16 @@ bool Gate::tendUntil(Nanos time) {
 }
 
 void Gate::stop() {
+  // A signal handler may have called exit on a thread that holds the lock.
+  if (!mutex_.tryLockFor(1s)) {
+    return;
+  }
   const RelaxedCapture relaxed;
-  const Lock lock(mutex_);
   floor_.sealOpenedBefore(Nanos::max());
   floor_.meter.writeOff(nullptr);
   floor_.turn.leave(monotonicNow());
   isStopped_ = true;
+  mutex_.unlock();
 }
 
 }  // namespace tranche

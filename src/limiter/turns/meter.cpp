@@ -117,7 +117,7 @@ Meter::Load Meter::load(uint64_t lane, Nanos now) const {
     const bool hasBegun = batch.beganAt != 0ns;
     const Nanos left =
         hasBegun ? std::max(batch.beganAt + batch.expected - now, 0ns) : batch.expected;
-    ++load.batches;
+    load.oldestOpenedAt = load.batches++ == 0 ? batch.openedAt : load.oldestOpenedAt;
     load.launches += batch.launches;
     load.expected += batch.expected;
     load.onLane += batch.lane == lane ? batch.expected : 0ns;

@@ -21,6 +21,7 @@ class Meter {
     /// What is still to run, on that lane and on the lane that has most.
     Nanos leftOnLane{};
     Nanos longestLeft{};
+    Nanos oldestOpenedAt{};
     bool isRunning = false;
   };
 

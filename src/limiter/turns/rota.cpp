@@ -8,16 +8,18 @@ namespace {
 
 using State = Bid::State;
 
-/// Far from overflow, and centuries away.
-constexpr int64_t kLastVirtualTime = INT64_MAX / 4;
+/// Far from overflow. It moves on faster than honest clocks, which a forged one may drag up to it.
+int64_t lastVirtualTime(Nanos now) {
+  return INT64_MAX / 8 + 4 * now.count();
+}
 
 bool isCurrent(Nanos until, Nanos now, Nanos longest) {
   return until > now && until <= now + longest;
 }
 
-bool isPlausible(const Bid& bid) {
+bool isPlausible(const Bid& bid, Nanos now) {
   return bid.party != 0 && bid.share <= kWholeCard && bid.virtualClock >= 0 &&
-         bid.virtualTime >= 0 && std::max(bid.virtualTime, bid.virtualClock) < kLastVirtualTime;
+         bid.virtualTime >= 0 && std::max(bid.virtualTime, bid.virtualClock) < lastVirtualTime(now);
 }
 
 }  // namespace
@@ -27,7 +29,8 @@ void Rota::gather(std::span<const BoardSlot> slots, size_t own, Nanos now) {
   contenders_.resize(0);
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const Bid& bid = slots[slot].bid;
-    if (slot == own || (isPlausible(bid) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout))) {
+    if (slot == own ||
+        (isPlausible(bid, now) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout))) {
       const bool stands = slot == own || isCurrent(bid.until, now, kLongestClaim);
       contenders_.push({&bid, slot, stands ? bid.state : State::Idle, 0, bid.virtualTime, false});
     }

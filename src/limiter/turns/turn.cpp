@@ -34,9 +34,10 @@ void Turn::setState(State state, Nanos now) {
   bid.aboutUntil = now + (isUrgent() ? Rota::kLongestAbout : kAbout);
 }
 
+// A holder is charged every few milliseconds. After a longer gap it was stopped, and held nothing.
 void Turn::chargeOverrun(Nanos time) const {
   if (hasCompany()) {
-    partyOf(seats_).page->virtualTime += Rota::toVirtual(time, outlook_.weight);
+    partyOf(seats_).page->virtualTime += Rota::toVirtual(std::min(time, kLease), outlook_.weight);
   }
 }
 
@@ -95,6 +96,7 @@ void Turn::hold(Nanos now, Nanos cost) {
   own_.bid.isYielding = 0;
   chargedUntil_ = now;
   endsAt_ = now + kLength;
+  partyOf(seats_).page->heldAt = now.count();
 }
 
 std::optional<Turn::Denial> Turn::request(Nanos now, Nanos cost) {

@@ -36,6 +36,9 @@ class Turn {
   /// Whether to have no more than one launch on the card.
   bool mustBeBrief() const { return outlook_.mustBeBrief; }
 
+  /// When any of the tenant's processes last took the card.
+  Nanos lastHeldByTenant() const { return Nanos(partyOf(seats_).page->heldAt); }
+
   /// Empty if the turn is now ours.
   std::optional<Denial> request(Nanos now, Nanos cost);
   void wait(const Denial& denial) const;
