@@ -10,7 +10,7 @@
 namespace tranche {
 
 /// All that this process keeps about one card. Never destroyed.
-class Card {
+class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are in order of need.
  public:
   struct Identity {
     CardId id;

@@ -33,17 +33,17 @@ class Passes {
   /// pass will vouch for, so that a revocation meanwhile voids it.
   static Key keyOf(const void* function, uint64_t threads, uint64_t place) {
     return (bitsOf(function) * 0x9e3779b97f4a7c15 ^ threads * 0xc2b2ae3d27d4eb4f) +
-           (place * 0xd6e8feb86659fd93 ^ epoch.load(std::memory_order_relaxed));
+           (place * 0xd6e8feb86659fd93 ^ common.epoch.load(std::memory_order_relaxed));
   }
 
   /// Whether the launch may go straight to the driver. It has then been counted.
-  static bool admit(Key key) {
+  [[gnu::always_inline]] static bool admit(Key key) {
     const auto word = std::bit_cast<Word>(wordOf(key).load(std::memory_order_relaxed));
     if (word.tag != tagOf(key)) {
       return false;
     }
     return word.kind == static_cast<unsigned>(Pass::Kind::Joining)
-               ? gates[word.gate]->tallyAt(word.slot).tryAdd(Nanos(word.cost))
+               ? common.gates[word.gate]->tallyAt(word.slot).tryAdd(Nanos(word.cost))
                : word.kind == static_cast<unsigned>(Pass::Kind::Unmetered);
   }
 
@@ -54,12 +54,16 @@ class Passes {
   }
 
   static void revokeAll() {
-    for (uint64_t seen = epoch; !epoch.compare_exchange_weak(seen, scramble(seen + 1));) {
+    for (uint64_t seen = common.epoch;
+         !common.epoch.compare_exchange_weak(seen, scramble(seen + 1));) {
     }
   }
 
   /// `gate` is below kMaxCards.
-  static void enrol(unsigned gate, Lanes& lanes) { gates[gate] = &lanes; }
+  static void enrol(unsigned gate, Lanes& lanes) { common.gates[gate] = &lanes; }
+
+  /// Where a quick hook keeps the driver's own entry.
+  static std::atomic<void*>& driverEntry(size_t hook) { return common.driverEntries[hook]; }
 
  private:
   struct Word {
@@ -74,8 +78,14 @@ class Passes {
   static std::atomic<uint64_t>& wordOf(Key key) { return words[key >> (64 - kIndexBits)]; }
   static uint32_t tagOf(Key key) { return static_cast<uint32_t>(key >> (32 - kIndexBits)); }
 
-  alignas(64) static inline constinit std::atomic<uint64_t> epoch{0};
-  static inline constinit std::array<Lanes*, kMaxCards> gates{};
+  /// What every launch reads, in one line for a process with up to three cards.
+  struct alignas(64) Common {
+    std::atomic<uint64_t> epoch;
+    std::array<std::atomic<void*>, 4> driverEntries;
+    std::array<Lanes*, kMaxCards> gates;
+  };
+
+  static inline constinit Common common{};
   static inline constinit std::array<std::atomic<uint64_t>, 1U << kIndexBits> words{};
 };
 

@@ -41,9 +41,9 @@ inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
 
 /// Whether a launch needs nothing but the driver. `threads` is the size of the grid. Takes no lock
 /// and makes no system call.
-inline bool admitAtOnce(CUfunction function, uint64_t threads, CUstream stream) {
-  return --launchesUntilLook > 0 &&
-         Passes::admit(Passes::keyOf(function, threads, placeOf(stream)));
+[[gnu::always_inline]] inline bool admitAtOnce(CUfunction function, uint64_t threads,
+                                               uint64_t place) {
+  return --launchesUntilLook > 0 && Passes::admit(Passes::keyOf(function, threads, place));
 }
 
 CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,

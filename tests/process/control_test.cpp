@@ -51,7 +51,7 @@ TEST_F(Set, LosesNoChangeToAnotherAtTheSameTime) {
     execute({kTranche, "set", "job", "--compute", number});
     other->finish(kPatience);
     ASSERT_THAT(readFile(stateFiles(".grant").at(0)),
-                HasSubstr("share=" + number + " priority=" + number));
+                AllOf(HasSubstr("share=" + number), HasSubstr("priority=" + number)));
   }
 }
 

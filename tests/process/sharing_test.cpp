@@ -28,6 +28,13 @@ TEST_F(Sharing, FollowsTheSharesWhateverTheKernels) {
   EXPECT_THAT(partsOfTheWork(puppets), ElementsAre(isNear(20), isNear(30), isNear(50)));
 }
 
+TEST_F(Sharing, FollowsTheSharesWhenTheHostWorksBetweenSteps) {
+  Puppets puppets;
+  puppets.push_back(startBusy(under(borrowing("80")), {}, "10 1000 500"));
+  puppets.push_back(startBusy(under(borrowing("20")), {}, "1 10000 500"));
+  EXPECT_THAT(partsOfTheWork(puppets), ElementsAre(isNear(80), isNear(20)));
+}
+
 TEST_F(Sharing, IsByTenantAndNotByProcess) {
   Puppets puppets;
   puppets.push_back(startBusy(under({})));

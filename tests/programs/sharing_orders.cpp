@@ -17,9 +17,10 @@ using loads::Gpu;
 /// The simulated card's time that the background work has had.
 std::atomic<uint64_t> nanosDone;
 
-/// keep-busy COUNT MICROSECONDS: round after round, taking and freeing memory as it goes.
+/// keep-busy COUNT MICROSECONDS [REST]: round after round, taking and freeing memory as it goes.
 Answer keepBusy(const Words& words) {
-  std::thread([count = std::stoi(words.at(1)), length = Nanos(std::stoi(words.at(2)) * 1us)] {
+  std::thread([count = std::stoi(words.at(1)), length = Nanos(std::stoi(words.at(2)) * 1us),
+               rest = words.size() > 3 ? std::stoi(words[3]) * 1us : 0us] {
     check(driver().cuCtxSetCurrent(gpu().context()));
     for (;; nanosDone += (count * length).count()) {
       CUdeviceptr address = 0;
@@ -27,6 +28,7 @@ Answer keepBusy(const Words& words) {
       spin(count, length, nullptr);
       check(driver().cuCtxSynchronize());
       driver().cuMemFree_v2(address);
+      std::this_thread::sleep_for(rest);
     }
   }).detach();
   return {CUDA_SUCCESS};

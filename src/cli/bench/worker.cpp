@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdio>
 #include <iostream>
+#include <numeric>
 
 #include "cli/failure.h"
 #include "cli/inventory.h"
@@ -102,12 +103,14 @@ double probeMemory(const Gpu& gpu) {
   return driver().cuMemAlloc_v2(&address, total);
 }
 
-/// Percent of the card's time, with no bare run to go by: the quickest kernel gives the speed.
+/// Percent of the card's time. There is no bare run to go by, so a kernel's length is taken from
+/// two that ran back to back.
 double probeCompute(const Gpu& gpu) {
-  constexpr double kRoundSeconds = 0.005;
   const Rig rig(gpu, gpu.nanosPerIteration());
-  return 100 * kRoundSeconds *
-         roundsPerSecond(runRounds(rig, named(busyLoads(), "deep-queue"), 2s));
+  const std::vector<double> ends = runRounds(rig, named(fineLoads(), "1ms"), 2s);
+  std::vector<double> gaps(ends.size());
+  std::adjacent_difference(ends.begin(), ends.end(), gaps.begin());
+  return 100 * *std::min_element(gaps.begin() + 1, gaps.end()) * roundsPerSecond(ends);
 }
 
 double measure(const std::vector<std::string>& arguments) {

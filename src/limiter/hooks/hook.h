@@ -1,6 +1,5 @@
 // TRANCHE_HOOK(name, handler) exports `name`. Where limits apply, a call goes to
-// handler(call, arguments...); otherwise straight to the driver. TRANCHE_HOOK_QUICK first asks
-// isClear(default stream, arguments...) whether the handler can be skipped.
+// handler(call, arguments...); otherwise straight to the driver.
 #pragma once
 
 #include "abi/export.h"
@@ -20,29 +19,16 @@ struct Call {
   }
 };
 
-inline bool noShortcut(const auto&... /*arguments*/) {
-  return false;
-}
-
 template <typename Hook, typename Signature>
 struct Thunk;
 
 template <typename Hook, typename... Args>
 struct Thunk<Hook, CUresult(Args...)> {
-  static CUresult enter(Args... args) {
-    // A jump to the driver, with the arguments still where the program put them.
-    if (Hook::shortcut(defaultStream(), args...)) {
-      return (cuda().*Hook::kOriginal)(args...);
-    }
-    return handle(args...);
-  }
-
- private:
   static CUstream defaultStream() {
     return Hook::kIsPerThread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   }
 
-  [[gnu::noinline]] static CUresult handle(Args... args) {
+  [[gnu::noinline]] static CUresult enter(Args... args) {
     const auto* driver = findLibrary<CudaTable>();
     if (driver == nullptr || !(driver->*Hook::kOriginal)) {
       return CUDA_ERROR_NOT_FOUND;
@@ -60,18 +46,18 @@ struct Thunk<Hook, CUresult(Args...)> {
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TRANCHE_HOOK_QUICK(name, handler, isClear)                                          \
+#define TRANCHE_DEFINE_HOOK(name, handler)                                                  \
   namespace {                                                                               \
   struct Hook_##name {                                                                      \
     static constexpr auto kOriginal = &CudaTable::name;                                     \
     static constexpr bool kIsPerThread = usesPerThreadStream(#name);                        \
     static CUresult handle(const Call& call, auto... args) { return handler(call, args...); } \
-    static bool shortcut(auto... args) { return isClear(args...); }                         \
   };                                                                                        \
-  }                                                                                         \
-  TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))
+  }
 
-#define TRANCHE_HOOK(name, handler) TRANCHE_HOOK_QUICK(name, handler, noShortcut)
+#define TRANCHE_HOOK(name, handler)  \
+  TRANCHE_DEFINE_HOOK(name, handler) \
+  TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))
 #define TRANCHE_HOOK_PTSZ(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptsz, handler)
 #define TRANCHE_HOOK_PTDS(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptds, handler)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,7 +1,6 @@
 // Kernels and graphs, and their capture.
 
-#include "limiter/hooks/hook.h"
-#include "limiter/submit.h"
+#include "limiter/hooks/quick_hook.h"
 
 namespace tranche {
 namespace {
@@ -25,18 +24,15 @@ CUresult launchConfigured(const Call& call, const CUlaunchConfig* config, CUfunc
                                           call.stream(config->hStream), call.proceed);
 }
 
-bool isLaunchClear(CUstream defaultStream, CUfunction function, unsigned gridX, unsigned gridY,
-                   unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
-                   unsigned /*sharedBytes*/, CUstream stream, auto... /*parameters*/) {
-  const uint64_t threads = uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ;
-  return admitAtOnce(function, threads, stream == nullptr ? defaultStream : stream);
+Launch describe(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
+                unsigned blockX, unsigned blockY, unsigned blockZ, unsigned /*sharedBytes*/,
+                CUstream stream, void** /*parameters*/, void** /*extra*/) {
+  return {function, uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ, stream};
 }
 
-bool isConfiguredClear(CUstream defaultStream, const CUlaunchConfig* config, CUfunction function,
-                       auto... /*parameters*/) {
-  return config != nullptr &&
-         admitAtOnce(function, threadsIn(*config),
-                     config->hStream == nullptr ? defaultStream : config->hStream);
+Launch describeConfigured(const CUlaunchConfig* config, CUfunction function, void** /*parameters*/,
+                          void** /*extra*/) {
+  return config == nullptr ? Launch{} : Launch{function, threadsIn(*config), config->hStream};
 }
 
 /// The one call passes each card's gate in turn.
@@ -71,11 +67,11 @@ CUresult endCapture(const Call& call, CUstream stream, CUgraph* /*graph*/) {
 
 }  // namespace
 
-TRANCHE_HOOK_QUICK(cuLaunchKernel, launch, isLaunchClear);
-TRANCHE_HOOK_QUICK(cuLaunchKernel_ptsz, launch, isLaunchClear);
+TRANCHE_QUICK_HOOK(cuLaunchKernel, launch, describe, 0);
+TRANCHE_QUICK_HOOK(cuLaunchKernel_ptsz, launch, describe, 1);
 TRANCHE_HOOK_PTSZ(cuLaunchCooperativeKernel, launch);
-TRANCHE_HOOK_QUICK(cuLaunchKernelEx, launchConfigured, isConfiguredClear);
-TRANCHE_HOOK_QUICK(cuLaunchKernelEx_ptsz, launchConfigured, isConfiguredClear);
+TRANCHE_QUICK_HOOK(cuLaunchKernelEx, launchConfigured, describeConfigured, 2);
+TRANCHE_QUICK_HOOK(cuLaunchKernelEx_ptsz, launchConfigured, describeConfigured, 3);
 TRANCHE_HOOK(cuLaunchCooperativeKernelMultiDevice, launchOnCards);
 TRANCHE_HOOK(cuLaunch, launchGrid);
 TRANCHE_HOOK(cuLaunchGrid, launchGrid);

@@ -78,7 +78,7 @@ struct Batch {
 /// The launches that have joined an open batch. Any thread adds to it with no lock.
 class Tally {
  public:
-  /// A batch is cut at about one of these lengths: when no limit hangs on it; so that charges keep
+  /// A batch is cut at about one of these lengths: where our events cost most; so that charges keep
   /// up with the work; and so that another tenant need not wait.
   static constexpr Nanos kLongest = 8ms;
   static constexpr Nanos kUsual = 2ms;

@@ -14,8 +14,6 @@ constexpr Nanos kBriefQueue = 500us;
 /// How often work is looked at when nobody is waiting for its end.
 constexpr Nanos kTick = 10ms;
 
-/// A holder keeps the card this long after its work has run out, since most come straight back.
-constexpr Nanos kGrace = 150us;
 /// Work that runs longer than this shares the card with the next holder.
 constexpr Nanos kLongestHold = 250ms;
 /// Whatever the board says, a tenant waits no longer than this for a turn.
@@ -149,6 +147,11 @@ Floor::Verdict Floor::judge(Wait& wait) {
   const Nanos now = monotonicNow();
   const Moment moment{now, purse.balance(now), meter.load(wait.lane, now)};
 
+  if (std::exchange(wait.isNew, false)) {
+    const Nanos gap = isDrained(moment) ? now - std::max(meter.busyUntil(), launchedAt_) : 0ns;
+    rhythm_.noteGap(std::max(gap, 0ns), meter.busySoFar());
+  }
+
   const bool isAwaited = gang.isAwaited(now) && moment.balance - moment.load.expected > -kOverdraft;
   wait.awaitedAt = isAwaited ? wait.awaitedAt.value_or(now) : std::optional<Nanos>();
   if ((isAwaited && hasRoom(wait, moment) && (turn.isHeld() || now - *wait.awaitedAt > kTick)) ||
@@ -182,7 +185,7 @@ std::optional<Nanos> Floor::tend(Activity unseen) {
       std::exchange(launchesSeen_, lanes.launches()) != lanes.launches()) {
     launchedAt_ = now;
   }
-  const Nanos grace = turn.hasCompany() ? kGrace : kTick;
+  const Nanos grace = turn.hasCompany() ? Rhythm::kGrace : kTick;
   const bool isInCall = unseen == Activity::InCall;
   const bool isQuiet = !isInCall && meter.isIdle() && now - launchedAt_ >= grace;
   sealOpenedBefore(isQuiet ? now : now - kTick);
@@ -201,7 +204,9 @@ std::optional<Nanos> Floor::tend(Activity unseen) {
   if (!turn.isHeld() && load.isRunning) {
     turn.chargeOverrun(std::min(now - tendedAt_, kTick));
   } else if (turn.isHeld() && !isInCall && isDrained(moment) && now >= idleAt) {
-    turn.release(now, Turn::Reason::WentIdle);
+    if (!rhythm_.isSteady() || now - idleAt >= Rhythm::kSteadyGrace || !turn.mayLinger(now)) {
+      turn.release(now, Turn::Reason::WentIdle);
+    }
   } else if (turn.isHeld() && now >= overdueAt && turn.hasCompany()) {
     sealOpenedBefore(now);
     turn.release(now, Turn::Reason::Paused);
@@ -212,7 +217,10 @@ std::optional<Nanos> Floor::tend(Activity unseen) {
   if (!turn.isHeld()) {
     return isDrained(moment) ? std::nullopt : std::optional(kTick);
   }
-  return turn.hasCompany() ? std::clamp<Nanos>(idleAt - now, isInCall ? kGrace : 20us, 1ms) : kTick;
+  return turn.hasCompany()
+             ? std::clamp<Nanos>(idleAt - now, isInCall || idleAt < now ? Rhythm::kGrace : 20us,
+                                 1ms)
+             : kTick;
 }
 
 }  // namespace tranche

@@ -4,6 +4,7 @@
 #include "limiter/turns/lanes.h"
 #include "limiter/turns/meter.h"
 #include "limiter/turns/pace.h"
+#include "limiter/turns/rhythm.h"
 #include "limiter/turns/sampler.h"
 #include "limiter/turns/turn.h"
 
@@ -16,6 +17,7 @@ class Floor {
   struct Wait {
     uint64_t lane;
     Nanos cost;
+    bool isNew = true;
     /// Which batch was the oldest in flight, and since when.
     Nanos oldestSeen{};
     Nanos movedAt{};
@@ -84,6 +86,7 @@ class Floor {
   Verdict poll(Verdict::Kind kind, const Moment& moment, Nanos early = 0ns) const;
   Verdict go(Nanos now);
 
+  Rhythm rhythm_;
   Nanos launchedAt_{};
   int64_t launchesSeen_ = 0;
   Nanos tendedAt_{};

@@ -137,8 +137,9 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
   const Lock lock(mutex_);
   const Nanos now = monotonicNow();
   const Cost cost = floor_.costs.find(work.key);
-  const bool isAlone =
-      !mayJoin(cost) || floor_.sampler.take(now, isUnopposed_ || floor_.turn.isUrgent() ? 4 : 1);
+  // Each of our events adds a few microseconds to the work around it.
+  const bool isSpared = isUnopposed_ || floor_.turn.isUrgent();
+  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now, isSpared ? 4 : 1);
   Plan plan{.batch = {.clock = &route.clock,
                       .serial = isStopped_ ? 0 : route.clock.serial(),
                       .lane = route.lane(),
@@ -157,14 +158,15 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
     const int64_t window = Pace(floor_.purse.ceiling()).window(floor_.purse.balance(now));
     const int64_t smallest = Pace::smallestBatch(window);
     // Random, so that batches do not fall in step with the program's loop.
-    const auto share = static_cast<int64_t>(dice_.between(smallest, 2 * smallest));
+    const auto share =
+        static_cast<int64_t>(dice_.between(smallest, 2 * smallest)) + (isSpared ? smallest : 0);
     const int64_t unused = window - floor_.meter.load(0, now).launches - floor_.lanes.launches();
     const int64_t size =
         std::min(std::min(share, std::max(unused, smallest)) / (floor_.lanes.openCount() + 1),
                  floor_.sampler.untilSample());
     plan.room = std::max<int64_t>(size - 1, 0);
     plan.length = floor_.turn.mustBeBrief() ? Tally::kBrief
-                  : isUnopposed_            ? Tally::kLongest
+                  : isSpared                ? Tally::kLongest
                                             : Tally::kUsual;
   }
   return plan;

@@ -44,6 +44,7 @@ void Meter::settle(Batch& batch, Usage usage, Nanos now) {
       costs_.learn(batch.sampled, usage.busy, batch.collective != 0)) {
     Passes::revokeAll();
   }
+  busySoFar_ += usage.busy;
   pay(batch, usage);
 }
 

@@ -41,6 +41,7 @@ class Meter {
   /// When a batch was last found finished, and when the work paid for so far ends.
   Nanos progressAt() const { return progressAt_; }
   Nanos busyUntil() const { return busyUntil_; }
+  Nanos busySoFar() const { return busySoFar_; }
 
  private:
   /// Returns whether the batch is done with.
@@ -54,6 +55,7 @@ class Meter {
   Vector<Batch> inFlight_;
   Nanos progressAt_{};
   Nanos busyUntil_{};
+  Nanos busySoFar_{};
 };
 
 }  // namespace tranche

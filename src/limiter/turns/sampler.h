@@ -32,8 +32,8 @@ class Sampler {
     constexpr Nanos kRateSpan = 16 * kInterval;
     if (now - countedSince_ >= kRateSpan) {
       const int64_t perInterval = launches_ * kInterval / (now - countedSince_);
-      // A job that does nothing but launch has no slack to hide samples in.
-      constexpr int64_t kRelentless = 512;
+      // The more of its time a job spends launching, the less slack it has to hide samples in.
+      constexpr int64_t kRelentless = 128;
       meanGap_ = std::clamp(perInterval * std::max(sparseness, 1 + perInterval / kRelentless),
                             kShortestGap, kLongestGap);
       untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;

@@ -170,6 +170,17 @@ void Turn::ringNext(const Board::Visit& visit) const {
   }
 }
 
+bool Turn::mayLinger(Nanos now) {
+  if (!hasCompany() || own_.bid.isYielding != 0) {
+    return false;
+  }
+  setState(State::Holding, now);
+  // It may be back at any moment, so nobody is to take the card for free.
+  own_.bid.busyUntil = now + 2 * kAwakeBefore;
+  look(board_.visit(), now);
+  return !outlook_.isNextAhead && outlook_.holder == nullptr;
+}
+
 void Turn::renew(Nanos now, Nanos busyUntil) {
   own_.bid.busyUntil = busyUntil;
   if (now - lookedAt_ >= kRenewal / 2) {

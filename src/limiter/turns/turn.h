@@ -48,6 +48,9 @@ class Turn {
   /// Whether the holder may add work that would start at `busyUntil` and take `cost`. Makes no
   /// system call inside a turn, unless it must be brief.
   bool mayContinue(Nanos now, Nanos busyUntil, Nanos cost);
+  /// Whether an idle holder may keep the card: others are about, and none that waits has a better
+  /// claim.
+  bool mayLinger(Nanos now);
   /// Keeps the holder's claim alive, and looks for newcomers.
   void renew(Nanos now, Nanos busyUntil);
 

@@ -1,0 +1,65 @@
+// TRANCHE_QUICK_HOOK(name, handler, describe, number) is TRANCHE_HOOK for the calls that launch
+// nearly all kernels. One that has a pass jumps to the driver, with its arguments where the program
+// put them. describe(arguments...) gives a Launch, and `number` counts these hooks from zero.
+#pragma once
+
+#include "limiter/hooks/hook.h"
+#include "limiter/submit.h"
+
+namespace tranche {
+
+struct Launch {
+  CUfunction function;
+  /// The size of the grid.
+  uint64_t threads;
+  CUstream stream;
+};
+
+template <typename Hook, auto Describe, size_t Number, typename Signature>
+struct QuickThunk;
+
+template <typename Hook, auto Describe, size_t Number, typename... Args>
+struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
+  using Plain = Thunk<Hook, CUresult(Args...)>;
+
+  static CUresult enter(Args... args) {
+    const Launch launch = Describe(args...);
+    return launch.stream == nullptr || isDefaultStream(launch.stream)
+               ? enterOnDefaultStream(args...)
+               : proceed(launch, bitsOf(launch.stream), args...);
+  }
+
+ private:
+  /// Apart, since it makes a call and so must save the arguments.
+  [[gnu::noinline]] static CUresult enterOnDefaultStream(Args... args) {
+    const Launch launch = Describe(args...);
+    return proceed(launch,
+                   placeOf(launch.stream == nullptr ? Plain::defaultStream() : launch.stream),
+                   args...);
+  }
+
+  [[gnu::always_inline]] static CUresult proceed(const Launch& launch, uint64_t place,
+                                                 Args... args) {
+    void* entry = Passes::driverEntry(Number).load(std::memory_order_relaxed);
+    if (entry != nullptr && admitAtOnce(launch.function, launch.threads, place)) [[likely]] {
+      return reinterpret_cast<CUresult (*)(Args...)>(entry)(args...);
+    }
+    return enterSlowly(args...);
+  }
+
+  [[gnu::noinline]] static CUresult enterSlowly(Args... args) {
+    const auto* driver = findLibrary<CudaTable>();
+    if (driver != nullptr && Passes::driverEntry(Number) == nullptr) {
+      Passes::driverEntry(Number) = (driver->*Hook::kOriginal).address();
+    }
+    return Plain::enter(args...);
+  }
+};
+
+}  // namespace tranche
+
+// clang-format off
+#define TRANCHE_QUICK_HOOK(name, handler, describe, number) \
+  TRANCHE_DEFINE_HOOK(name, handler)                        \
+  TRANCHE_EXPORT(name, (&QuickThunk<Hook_##name, describe, number, decltype(::name)>::enter))
+// clang-format on
