@@ -69,6 +69,13 @@ TEST_F(Compute, IsLimitedOnTheRightCard) {
   EXPECT_GE(puppet->ask("spin 150 1000"), leastTime(150ms, 10));
 }
 
+TEST_F(Compute, HoldsThroughEveryLaunchCall) {
+  const auto puppet = startOnCard(under({"--compute", "30"}));
+  for (const std::string call : {"ptsz", "Ex", "Ex_ptsz", "Cooperative"}) {
+    EXPECT_GE(puppet->ask("spin-by " + call), leastTime(200ms, 30)) << call;
+  }
+}
+
 TEST_F(Compute, HoldsOnAnOldDriver) {
   const auto puppet = startOnCard(under({"--compute", "20"}), {{"TRANCHE_SIM_DRIVER", "470"}});
   EXPECT_GE(puppet->ask("spin 200 1000"), leastTime(200ms, 20));

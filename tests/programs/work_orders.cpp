@@ -1,3 +1,4 @@
+#include <array>
 #include <atomic>
 #include <future>
 
@@ -21,6 +22,33 @@ Answer spinAndWait(const Words& words) {
 Answer spinAndReturn(const Words& words) {
   spin(std::stoi(words.at(1)), std::stoi(words.at(2)) * 1us, nullptr);
   return {CUDA_SUCCESS};
+}
+
+/// spin-by CALL: 200 ms of small kernels through another of the driver's launch calls.
+Answer spinBy(const Words& words) {
+  const CudaTable& cu = driver();
+  auto iterations = static_cast<uint32_t>(Nanos(50us).count() / kNanosPerIteration);
+  std::array<void*, 1> parameters{&iterations};
+  CUfunction kernel = gpu().spinKernel();
+  const CUlaunchConfig shape{1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, 0};
+  const std::map<std::string, std::function<CUresult()>> calls{
+      {"ptsz",
+       [&] {
+         return cu.cuLaunchKernel_ptsz(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters.data(),
+                                       nullptr);
+       }},
+      {"Ex", [&] { return cu.cuLaunchKernelEx(&shape, kernel, parameters.data(), nullptr); }},
+      {"Ex_ptsz",
+       [&] { return cu.cuLaunchKernelEx_ptsz(&shape, kernel, parameters.data(), nullptr); }},
+      {"Cooperative", [&] {
+         return cu.cuLaunchCooperativeKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr,
+                                             parameters.data());
+       }}};
+  return timeTaken([&] {
+    for (int i = 0; i < 4000; ++i) {
+      check(calls.at(words.at(1))());
+    }
+  });
 }
 
 /// load NAME ROUNDS
@@ -119,6 +147,7 @@ Answer timeTaken(const std::function<void()>& submit) {
 Orders workOrders() {
   return {{"spin", spinAndWait},
           {"queue", spinAndReturn},
+          {"spin-by", spinBy},
           {"load", runLoad},
           {"destroy-busy-streams", destroyBusyStreams},
           {"destroy-busy-contexts", destroyBusyContexts},
