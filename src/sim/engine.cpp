@@ -133,7 +133,7 @@ void Engine::advance(Nanos now) {
     const Nanos step = std::max(std::min(nextChange_, now) - time_, 0ns);
     for (CUstream stream : active_) {
       if (Op* op = started(stream)) {
-        op->left -= static_cast<double>(step.count()) * speedOf(*op);
+        op->left = std::max(op->left - static_cast<double>(step.count()) * speedOf(*op), 0.0);
       }
     }
     time_ += step;

@@ -202,6 +202,15 @@ TEST_F(Driver, RunsAStreamsKernelsInTurnAndSmallGridsSideBySide) {
   EXPECT_NEAR(millisecondsBetween(start, afterBoth) / millisecondsBetween(start, afterOne), 2, 0.2);
 }
 
+TEST_F(Driver, FinishesAStreamThatAnotherHasLongBeenWaitingFor) {
+  const std::array streams{Gpu::makeStream(), Gpu::makeStream()};
+  for (int i = 0; i < 200; ++i) {
+    gpu.spin(30'000, streams[0]);
+  }
+  check(cu.cuStreamWaitEvent(streams[1], record(streams[0]), 0));
+  EXPECT_EQ(cu.cuStreamSynchronize(streams[1]), CUDA_SUCCESS);
+}
+
 TEST_F(Driver, MovesData) {
   const std::array<uint8_t, 4> sent{1, 2, 3, 4};
   std::array<uint8_t, 4> received{};
