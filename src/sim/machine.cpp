@@ -6,15 +6,9 @@
 
 #include <algorithm>
 
+#include "state/ledger_layout.h"
+
 namespace tranche::sim {
-namespace {
-
-void raiseTo(std::atomic<uint64_t>& word, uint64_t value) {
-  for (uint64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) {
-  }
-}
-
-}  // namespace
 
 Machine::~Machine() {
   if (layout_ != nullptr) {
