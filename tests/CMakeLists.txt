@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(Python3 REQUIRED)
 include(GoogleTest)
@@ -44,6 +43,15 @@ tranche_test(sharing_test SERIAL
   SOURCES process/chaos_test.cpp process/control_test.cpp process/sharing_test.cpp
   LIBRARIES test_host nlohmann_json::nlohmann_json)
 add_subdirectory(loader)
+
+add_library(test_manifests STATIC support/manifests.cpp)
+target_compile_options(test_manifests PRIVATE -O0)
+target_link_libraries(test_manifests PUBLIC tranche_kube)
+add_subdirectory(cluster)
+
+find_package(benchmark REQUIRED)
+add_executable(scheduler_bench bench/scheduler_bench.cpp)
+target_link_libraries(scheduler_bench PRIVATE benchmark::benchmark test_manifests tranche_scheduler)
 
 # Run by hand on a GPU host, it checks the real driver.
 add_executable(conformance gpu/conformance.cpp)

@@ -11,7 +11,7 @@
 #include <array>
 #include <csignal>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 
 namespace tranche::cli {
 namespace {

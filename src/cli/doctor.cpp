@@ -9,7 +9,7 @@
 #include "cli/bench/lab.h"
 #include "cli/bench/worker.h"
 #include "cli/census.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "cli/unknown_calls.h"

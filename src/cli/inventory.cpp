@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 
 namespace tranche::cli {

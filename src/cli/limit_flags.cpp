@@ -1,6 +1,6 @@
 #include "cli/limit_flags.h"
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "state/units.h"
 
 namespace tranche::cli {

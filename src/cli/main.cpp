@@ -6,7 +6,8 @@
 #include "cli/bench/demo.h"
 #include "cli/bench/worker.h"
 #include "cli/doctor.h"
-#include "cli/failure.h"
+#include "base/failure.h"
+#include "cli/replay/replay.h"
 #include "cli/run.h"
 #include "cli/set.h"
 #include "cli/status.h"
@@ -70,6 +71,29 @@ CLI::App* addBench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+CLI::App* addReplay(CLI::App& app, ReplayOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("replay", "Place a trace of pods as the scheduler would, to try a policy");
+  command->add_option("--nodes", options.nodes, "CSV with sn, cpu_milli, memory_mib, gpu, model")
+      ->type_name("FILE")
+      ->required();
+  command
+      ->add_option("--pods", options.pods,
+                   "CSV with name, cpu_milli, memory_mib, num_gpu, gpu_milli and perhaps gpu_spec")
+      ->type_name("FILE")
+      ->required();
+  command
+      ->add_option("--policy", options.policy,
+                   "pack (the default), binpack or spread; or one for nodes / one for cards")
+      ->type_name("P[/P]");
+  addText(*command, "--seed", options.seed, "Shuffle, and draw until demand equals capacity")
+      ->type_name("N");
+  addText(*command, "--placements", options.placements, "Write name,node,gpus for each pod")
+      ->type_name("OUT.csv");
+  command->footer("Example:\n  tranche replay --nodes nodes.csv --pods pods.csv --policy binpack");
+  return command;
+}
+
 /// Takes the program and its arguments off the end of a `run`, so that the parser never sees them.
 std::vector<std::string> takeProgram(const CLI::App& run, std::vector<std::string>& arguments) {
   size_t end = 1;
@@ -98,6 +122,7 @@ int dispatch(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   RunOptions runOptions;
   BenchOptions benchOptions;
+  ReplayOptions replayOptions;
   bool simulate = false;
   bool json = false;
   std::string name;
@@ -130,6 +155,10 @@ int dispatch(std::vector<std::string> arguments) {
   add("doctor", "Check that the limits are really on", [&] { return doctor(hardware()); });
   addBench(app, benchOptions)->callback([&] { status = bench(benchOptions); });
   add("demo", "Show the limits at work, asked against delivered", [&] { return demo(simulate); });
+  addReplay(app, replayOptions)->callback([&] {
+    replay(replayOptions);
+    status = 0;
+  });
 
   if (!arguments.empty() && arguments.front() == runCommand->get_name()) {
     runOptions.command = takeProgram(*runCommand, arguments);
@@ -158,6 +187,7 @@ int reportFailure(const std::exception& error, ExitStatus status) {
 }  // namespace tranche::cli
 
 int main(int argc, char** argv) {
+  using namespace tranche;
   using namespace tranche::cli;
   try {
     return dispatch({argv + 1, argv + argc});

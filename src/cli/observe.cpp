@@ -7,7 +7,7 @@
 #include <cmath>
 #include <csignal>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "state/ledger.h"
 #include "state/units.h"
 

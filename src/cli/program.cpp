@@ -10,7 +10,7 @@
 #include <fstream>
 
 #include "base/environment.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 
 namespace tranche::cli {
 namespace {

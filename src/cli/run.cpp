@@ -7,7 +7,7 @@
 
 #include "base/environment.h"
 #include "cli/census.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 #include "cli/inventory.h"
 #include "cli/observe.h"

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "cli/census.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/status.h"
 #include "cli/tenant_files.h"
 #include "state/units.h"

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/random.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "state/folder.h"
 #include "state/ledger.h"
 

@@ -5,7 +5,7 @@
 
 #include <clocale>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/top_view.h"
 
 #define NCURSES_NOMACROS

@@ -9,7 +9,7 @@
 #include "abi/cuda_calls.h"
 #include "abi/export.h"
 #include "base/elf_object.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 
 namespace tranche::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "cli/bench/measures.h"
 #include "cli/bench/sharing.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 
 namespace tranche::cli {

@@ -4,7 +4,7 @@
 
 #include "cli/bench/crowd.h"
 #include "cli/bench/sharing.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "state/units.h"
 
 namespace tranche::cli {

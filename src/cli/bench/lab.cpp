@@ -4,7 +4,7 @@
 
 #include "base/environment.h"
 #include "cli/bench/worker.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "state/folder.h"

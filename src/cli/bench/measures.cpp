@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "loads/compute_loads.h"
 #include "state/units.h"
 

@@ -9,7 +9,7 @@
 
 #include "cli/bench/crowd.h"
 #include "cli/container.h"
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/installation.h"
 #include "loads/compute_loads.h"
 #include "state/units.h"

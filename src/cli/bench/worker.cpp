@@ -8,7 +8,7 @@
 #include <iostream>
 #include <numeric>
 
-#include "cli/failure.h"
+#include "base/failure.h"
 #include "cli/inventory.h"
 #include "loads/call_costs.h"
 #include "loads/compute_loads.h"

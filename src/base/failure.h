@@ -1,3 +1,4 @@
+// Not for the limiter: these throw.
 #pragma once
 
 #include <stdexcept>
@@ -5,7 +6,7 @@
 
 #include "base/result.h"
 
-namespace tranche::cli {
+namespace tranche {
 
 /// As env and timeout have them, so that they stand apart from a program's own.
 enum class ExitStatus { Refused = 125, NotExecutable = 126, NotFound = 127 };
@@ -35,4 +36,4 @@ T orFail(Result<T> result, const Context&... context) {
   return std::move(*result);
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche

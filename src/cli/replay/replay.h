@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tranche::cli {
+
+struct ReplayOptions {
+  std::string nodes;
+  std::string pods;
+  std::string policy = "pack";
+  std::optional<std::string> seed;
+  std::optional<std::string> placements;
+};
+
+/// Places a trace's pods as the scheduler would, and prints the percentage of GPU allocated.
+void replay(const ReplayOptions& options);
+
+}  // namespace tranche::cli

@@ -1,0 +1,47 @@
+// The annotations that HAMi writes, in every form that it has had.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "placement/booking.h"
+
+namespace tranche::kube {
+
+/// No count of slots, MiB or cores is believed above this.
+constexpr int64_t kLargestAmount = INT32_MAX;
+
+struct RegisteredCard {
+  std::string uuid;
+  int index = 0;
+  placement::Use capacity;
+  std::string type;
+  int numa = 0;
+  std::string mode;
+  bool healthy = false;
+
+  bool operator==(const RegisteredCard&) const = default;
+};
+
+/// Reads hami.io/node-nvidia-register. The cards come in order of index.
+Result<std::vector<RegisteredCard>> parseRegister(std::string_view text);
+std::string formatRegister(const std::vector<RegisteredCard>& cards);
+
+/// Reads hami.io/node-nvidia-score into placement::Node::links. A pair whose two directions
+/// disagree scores 0.
+Result<std::vector<int>> parseLinks(std::string_view text, const std::vector<RegisteredCard>& cards);
+
+struct ParsedBooking {
+  /// The records that could be read.
+  placement::Booking booking;
+  /// Empty if that is all of them.
+  std::string damage;
+};
+
+/// Reads hami.io/vgpu-devices-allocated.
+ParsedBooking parseBooking(std::string_view text);
+std::string formatBooking(const placement::Booking& booking);
+
+}  // namespace tranche::kube

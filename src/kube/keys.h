@@ -1,0 +1,44 @@
+// The names of annotations, labels and fixed resources. docs/manifests.md says what each means.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace tranche::kube {
+
+// Written by users, on pods.
+constexpr std::string_view kUseType = "nvidia.com/use-gputype";
+constexpr std::string_view kAvoidType = "nvidia.com/nouse-gputype";
+constexpr std::string_view kUseUuid = "nvidia.com/use-gpuuuid";
+constexpr std::string_view kAvoidUuid = "nvidia.com/nouse-gpuuuid";
+constexpr std::string_view kNumaBind = "nvidia.com/numa-bind";
+constexpr std::string_view kMode = "nvidia.com/vgpu-mode";
+constexpr std::string_view kNodePolicy = "hami.io/node-scheduler-policy";
+constexpr std::string_view kCardPolicy = "hami.io/gpu-scheduler-policy";
+constexpr std::string_view kWeights = "hami.io/device-scoring-weights";
+constexpr std::string_view kWebhookLabel = "hami.io/webhook";
+constexpr std::string_view kVcudaCoreLimit = "tencent.com/vcuda-core-limit";
+
+// gpu-manager's resources.
+constexpr std::string_view kVcudaCore = "tencent.com/vcuda-core";
+constexpr std::string_view kVcudaMemory = "tencent.com/vcuda-memory";
+
+// On nodes.
+constexpr std::string_view kCordon = "hami.io/device-cordon";
+constexpr std::string_view kRegister = "hami.io/node-nvidia-register";
+constexpr std::string_view kLinks = "hami.io/node-nvidia-score";
+constexpr std::string_view kAgent = "tranche.dev/agent";
+constexpr std::string_view kAgentOpen = "open";
+
+// The booking, on pods. The first is also a label.
+constexpr std::string_view kBookedNode = "hami.io/vgpu-node";
+constexpr std::string_view kBooking = "hami.io/vgpu-devices-allocated";
+constexpr std::string_view kToAllocate = "hami.io/vgpu-devices-to-allocate";
+constexpr std::string_view kBookedAt = "hami.io/vgpu-time";
+constexpr std::string_view kBoundAt = "hami.io/bind-time";
+constexpr std::string_view kBindPhase = "hami.io/bind-phase";
+constexpr std::string_view kMigBooking = "hami.io/vgpu-mig-allocations";
+inline constexpr std::array kBookingKeys{kBookedNode, kBooking,   kToAllocate, kBookedAt,
+                                  kBoundAt,    kBindPhase, kMigBooking};
+
+}  // namespace tranche::kube

@@ -1,0 +1,75 @@
+// What the scheduler keeps of Kubernetes' objects. kube/readers.h makes them from JSON.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kube/formats.h"
+#include "placement/quota.h"
+
+namespace tranche::kube {
+
+struct PodRef {
+  std::string uid;
+  std::string space;
+  std::string name;
+
+  std::string fullName() const { return space + "/" + name; }
+  std::string path() const;
+};
+
+struct Pod {
+  PodRef ref;
+  /// Empty until it is bound.
+  std::string node;
+  int priority = 0;
+  bool mayPreempt = true;
+  bool hasEnded = false;
+  /// Set once it is terminating.
+  std::optional<std::chrono::seconds> gracePeriod;
+  placement::Stage stage = placement::Stage::Starting;
+  /// Sorts by age.
+  std::string created;
+  /// Both are kept only for pods with cards.
+  placement::Labels labels;
+  placement::Labels quotaScopes;
+
+  /// Its host resources, and the names and roles of its containers, are right even with a `flaw`.
+  placement::Request request;
+  /// Why it cannot be placed anywhere, if so.
+  std::string flaw;
+
+  /// Only what is to be believed: the pod has slots, and is bound to the node that the booking names.
+  ParsedBooking booked;
+};
+
+struct Node {
+  std::string name;
+  placement::Host allocatable;
+  std::vector<RegisteredCard> cards;
+  std::vector<std::string> cordoned;
+  std::vector<int> links;
+  /// Why it takes no GPU pods, if so.
+  std::string closure;
+  /// An annotation that cannot be read, if any.
+  std::string damage;
+};
+
+struct NamedQuota {
+  std::string space;
+  std::string name;
+  placement::Quota quota;
+};
+
+/// A PodDisruptionBudget.
+struct Budget {
+  std::string space;
+  std::string name;
+  /// With none, it covers no pod.
+  std::optional<placement::Selector> selector;
+  int disruptionsAllowed = 0;
+};
+
+}  // namespace tranche::kube

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "kube/transport.h"
+
+namespace tranche::kube {
+
+/// Writes that nobody waits for. They go one at a time, and are tried again while the API server
+/// is away.
+class Outbox {
+ public:
+  /// In the order in which they are served. Only chores are never dropped.
+  enum class Rank { Warning, Chore, Notice };
+
+  explicit Outbox(Transport& api);
+
+  void post(Rank rank, Call call);
+
+  /// Slows to a trickle for a moment, to leave the API server to work that someone waits for.
+  void giveWay();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void run(const std::stop_token& stop);
+
+  Transport& api_;
+  std::mutex mutex_;
+  std::condition_variable_any posted_;
+  std::array<std::deque<Call>, 3> queues_;
+  Clock::time_point tricklesUntil_;
+  std::jthread thread_;
+};
+
+}  // namespace tranche::kube

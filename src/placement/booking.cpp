@@ -1,0 +1,54 @@
+#include "placement/booking.h"
+
+#include <map>
+
+namespace tranche::placement {
+
+Footprint footprintOf(const Booking& booking, std::span<const Container> containers, Stage stage) {
+  using ByCard = std::map<std::string_view, Use>;
+  ByCard lasting;
+  ByCard peak;
+  for (size_t i = 0; i < booking.size(); ++i) {
+    const bool passes = isInit(i, booking, containers);
+    if (passes && stage == Stage::InitDone) {
+      continue;
+    }
+    ByCard passing;
+    for (const Slot& slot : booking[i]) {
+      (passes ? passing : lasting)[slot.uuid] += {1, slot.memory, slot.cores};
+      peak[slot.uuid] = largerOfEach(peak[slot.uuid], lasting[slot.uuid] + passing[slot.uuid]);
+    }
+  }
+  Footprint footprint;
+  footprint.reserve(peak.size());
+  for (const auto& [uuid, use] : peak) {
+    footprint.push_back({std::string(uuid), use});
+  }
+  return footprint;
+}
+
+Use totalOf(const Footprint& footprint) {
+  Use total;
+  for (const CardUse& card : footprint) {
+    total += card.use;
+  }
+  return total;
+}
+
+void occupy(Node& node, const Footprint& footprint) {
+  for (const auto& [uuid, use] : footprint) {
+    if (const std::optional<size_t> card = node.find(uuid)) {
+      node.cards[*card].used += use;
+    }
+  }
+}
+
+void vacate(Node& node, const Footprint& footprint) {
+  for (const auto& [uuid, use] : footprint) {
+    if (const std::optional<size_t> card = node.find(uuid)) {
+      node.cards[*card].used -= use;
+    }
+  }
+}
+
+}  // namespace tranche::placement

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "placement/refusal.h"
+#include "placement/request.h"
+
+namespace tranche::placement {
+
+/// What a namespace's quotas leave when it has none.
+constexpr int64_t kPlenty = std::numeric_limits<int64_t>::max() / 2;
+constexpr Use kNoQuota{kPlenty, kPlenty, kPlenty};
+
+inline bool isWithin(const Use& amount, const Use& allowance) {
+  return amount.memory <= std::max<int64_t>(allowance.memory, 0) &&
+         amount.cores <= std::max<int64_t>(allowance.cores, 0);
+}
+
+/// The rules by which one card takes or refuses one container of a request.
+class Fit {
+ public:
+  explicit Fit(const Request& request) : request_(request) {}
+
+  /// `used` stands in for the card's own figure. `isOverQuota` is only put in its place in line.
+  Reason check(const Card& card, const Use& used, const Use& wanted, bool isOverQuota = false) {
+    const Use& capacity = card.kind->capacity;
+    const Use left = capacity - used;
+    if (!card.isOpen()) {
+      return card.healthy ? Reason::Cordoned : Reason::Unhealthy;
+    }
+    const Reason ofKind = judge(*card.kind);
+    if (ofKind == Reason::TypeMismatch) {
+      return ofKind;
+    }
+    if (hasUuidLists_ && !request_.admitsUuid(card.uuid)) {
+      return Reason::UuidMismatch;
+    }
+    if (left.slots < 1) {
+      return Reason::NoSlot;
+    }
+    if (request_.policy.cards.onlyEmptyCards && used.slots > 0) {
+      return Reason::NotEmpty;
+    }
+    if (isOverQuota) {
+      return Reason::OverQuota;
+    }
+    if (left.memory < wanted.memory) {
+      return Reason::NoMemory;
+    }
+    if (left.cores < wanted.cores) {
+      return Reason::NoCores;
+    }
+    if (wanted.cores == kAllCores && capacity.cores == kAllCores && used.slots > 0) {
+      return Reason::NotEmpty;
+    }
+    return wanted.cores == 0 && left.cores == 0 ? Reason::CoresAllBooked : ofKind;
+  }
+
+ private:
+  Reason judge(const Kind& kind) {
+    if (kind.id >= byKind_.size()) {
+      byKind_.resize(kind.id + 1);
+    }
+    std::optional<Reason>& verdict = byKind_[kind.id];
+    if (!verdict) {
+      verdict = !request_.types.admits(kind) ? Reason::TypeMismatch
+                : kind.mode == kMigMode      ? Reason::MigMode
+                                             : Reason::None;
+    }
+    return *verdict;
+  }
+
+  const Request& request_;
+  bool hasUuidLists_ = !request_.useUuids.empty() || !request_.avoidUuids.empty();
+  std::vector<std::optional<Reason>> byKind_;
+};
+
+}  // namespace tranche::placement

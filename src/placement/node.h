@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tranche::placement {
+
+constexpr int kAllCores = 100;
+constexpr size_t kMaxCardsPerNode = 64;
+
+/// An amount of one card. Memory is in MiB, and cores in percent of the card's time.
+struct Use {
+  int64_t slots = 0;
+  int64_t memory = 0;
+  int64_t cores = 0;
+
+  bool operator==(const Use&) const = default;
+  Use operator+(const Use& more) const {
+    return {slots + more.slots, memory + more.memory, cores + more.cores};
+  }
+  Use operator-(const Use& less) const {
+    return {slots - less.slots, memory - less.memory, cores - less.cores};
+  }
+  Use& operator+=(const Use& more) { return *this = *this + more; }
+  Use& operator-=(const Use& less) { return *this = *this - less; }
+};
+
+inline Use largerOfEach(const Use& left, const Use& right) {
+  return {std::max(left.slots, right.slots), std::max(left.memory, right.memory),
+          std::max(left.cores, right.cores)};
+}
+
+/// Thousandths of a CPU, and bytes of the host's memory.
+struct Host {
+  int64_t cpu = 0;
+  int64_t memory = 0;
+
+  auto operator<=>(const Host&) const = default;
+  Host operator+(const Host& more) const { return {cpu + more.cpu, memory + more.memory}; }
+  Host operator-(const Host& less) const { return {cpu - less.cpu, memory - less.memory}; }
+};
+
+/// How an administrator divides cards.
+struct Sharing {
+  int splitCount = 10;
+  double memoryScaling = 1;
+  double coreScaling = 1;
+
+  Use capacityOf(int64_t physicalMiB) const {
+    // 100 * 1.15 is just under 115 in binary.
+    constexpr double kSlack = 1e-6;
+    return {splitCount, static_cast<int64_t>(physicalMiB * memoryScaling + kSlack),
+            static_cast<int64_t>(kAllCores * coreScaling + kSlack)};
+  }
+};
+
+constexpr std::string_view kSharedMode = "hami-core";
+constexpr std::string_view kMigMode = "mig";
+
+/// What cards of one model have in common, so that it is judged once and not for each card.
+struct Kind {
+  size_t id;
+  std::string type;
+  std::string mode;
+  Use capacity;
+};
+
+/// Owns the kinds that cards point to. Ids count from zero.
+class Kinds {
+ public:
+  const Kind* intern(std::string_view type, std::string_view mode, const Use& capacity) {
+    const auto known = std::ranges::find_if(kinds_, [&](const Kind& kind) {
+      return kind.capacity == capacity && kind.type == type && kind.mode == mode;
+    });
+    if (known != kinds_.end()) {
+      return &*known;
+    }
+    kinds_.push_back({kinds_.size(), std::string(type), std::string(mode), capacity});
+    return &kinds_.back();
+  }
+
+ private:
+  std::deque<Kind> kinds_;
+};
+
+struct Card {
+  const Kind* kind = nullptr;
+  Use used{};
+  int index = 0;
+  int numa = 0;
+  bool healthy = true;
+  bool cordoned = false;
+  std::string uuid{};
+
+  Use free() const { return kind->capacity - used; }
+  bool isOpen() const { return healthy && !cordoned; }
+};
+
+struct Node {
+  std::vector<Card> cards;
+  /// What pods have not asked for. Placement weighs it; kube-scheduler enforces it.
+  Host freeHost;
+  /// How well each pair of cards is connected, a row for each card. May be empty.
+  std::vector<int> links;
+
+  int link(size_t from, size_t to) const {
+    return links.empty() ? 0 : links[from * cards.size() + to];
+  }
+
+  std::optional<size_t> find(std::string_view uuid) const {
+    const auto card = std::ranges::find(cards, uuid, &Card::uuid);
+    return card == cards.end() ? std::nullopt : std::optional<size_t>(card - cards.begin());
+  }
+};
+
+}  // namespace tranche::placement

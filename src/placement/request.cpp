@@ -1,0 +1,29 @@
+#include "placement/request.h"
+
+#include "base/lists.h"
+
+namespace tranche::placement {
+namespace {
+
+bool mentions(std::string_view type, std::string_view part) {
+  return !std::ranges::search(type, part, {}, lowerCase, lowerCase).empty();
+}
+
+}  // namespace
+
+bool TypeFilter::admits(const Kind& kind) const {
+  const auto isMentioned = [&](const std::string& part) { return mentions(kind.type, part); };
+  return mentions(kind.type, "nvidia") && (use.empty() || std::ranges::any_of(use, isMentioned)) &&
+         std::ranges::none_of(avoid, isMentioned) &&
+         (!modes || modes->find(kind.mode) != std::string::npos);
+}
+
+bool Request::wantsCards() const {
+  return std::ranges::any_of(containers, [](const Container& each) { return each.ask.cards > 0; });
+}
+
+bool Request::admitsUuid(const std::string& uuid) const {
+  return (useUuids.empty() || contains(useUuids, uuid)) && !contains(avoidUuids, uuid);
+}
+
+}  // namespace tranche::placement

@@ -1,0 +1,224 @@
+#include "scheduler/admission.h"
+
+#include <fmt/format.h>
+
+#include "base/lists.h"
+#include "kube/keys.h"
+#include "kube/readers.h"
+#include "kube/resources.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using kube::annotation;
+using kube::at;
+using kube::ContainerSpec;
+using kube::DeviceConfig;
+using kube::Json;
+using kube::textAt;
+using kube::textOf;
+
+/// A context takes from about 100 MiB on a T4 to over 500 on an H100.
+constexpr int64_t kRoomForAContext = 512;
+
+Admission invalid(std::string_view cause) {
+  return {std::string(cause), "InvalidPod"};
+}
+
+bool isGpuPod(const Json& pod, const DeviceConfig& config) {
+  return std::ranges::any_of(kube::containersOf(pod), [&](const ContainerSpec& container) {
+    return kube::mentionsGpu(container.json, config);
+  });
+}
+
+bool isOurs(const Json& pod, const AdmissionSettings& settings) {
+  const std::string& name = textAt(pod, "spec", "schedulerName");
+  return name.empty() || contains(settings.schedulerNames, name) ||
+         (name == "default-scheduler" && settings.takesDefaultScheduler);
+}
+
+void stripBooking(Json& pod) {
+  for (const std::string_view key : kube::kBookingKeys) {
+    for (const char* section : {"annotations", "labels"}) {
+      if (!at(pod, "metadata", section, key).is_null()) {
+        pod["metadata"][section].erase(std::string(key));
+      }
+    }
+  }
+}
+
+/// Last in the list, where it beats the pod's own value and the image's.
+void hideCards(Json& container) {
+  const Json none{{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "none"}};
+  Json& variables = container["env"];
+  if (variables.empty() || variables.back() != none) {
+    variables.push_back(none);
+  }
+}
+
+Result<> completeContainer(Json& container, const DeviceConfig& config,
+                           std::vector<std::string>& warnings) {
+  const Result<kube::GpuResources> written = kube::readResources(container, config);
+  if (!written) {
+    return written.error();
+  }
+  if (written->percent > 100) {
+    return Error(config.percentName, " is ", *written->percent, "; write 0 to 100, or MiB as ",
+                 config.memoryName, ": ", *written->percent);
+  }
+  const kube::GpuResources complete = withDefaults(*written, config);
+  const Result<placement::Ask> ask = askOf(complete, config);
+  if (!ask) {
+    return ask.error();
+  }
+  const auto setLimit = [&](const std::string& name, int64_t value) {
+    container["resources"]["limits"][name] = std::to_string(value);
+  };
+  if (complete.count != written->count) {
+    setLimit(config.countName, *complete.count);
+  }
+  if (complete.cores != written->cores) {
+    setLimit(config.coresName, *complete.cores);
+  }
+  const std::string& name = textAt(container, "name");
+  if (ask->cards > 0 && ask->memory > 0 && ask->memory < kRoomForAContext) {
+    warnings.push_back(fmt::format(
+        "container {}: {} MiB of GPU memory may not hold a CUDA context, which takes 100 to 600 MiB",
+        name, ask->memory));
+  }
+  if (written->cores > placement::kAllCores) {
+    warnings.push_back(fmt::format("container {}: {} is a percentage of each card; {} counts as 100",
+                                   name, config.coresName, *written->cores));
+  }
+  if (ask->cards == 0 && config.overwriteEnv) {
+    hideCards(container);
+  }
+  return Done{};
+}
+
+Result<> checkAnnotations(const Json& pod, std::vector<std::string>& warnings) {
+  if (const Json& limit = annotation(pod, kube::kVcudaCoreLimit);
+      !limit.is_null() && !parseNumber(textOf(limit))) {
+    return Error(kube::kVcudaCoreLimit, " is ", Quoted{textOf(limit)},
+                 "; write a whole number of percent, such as \"50\"");
+  }
+  const auto warnUnless = [&](std::string_view key, auto parse, std::string_view outcome) {
+    if (const Json& text = annotation(pod, key); !text.is_null()) {
+      if (const auto parsed = parse(textOf(text)); !parsed) {
+        warnings.push_back(fmt::format("{}: {}; {}", key, parsed.error().message(), outcome));
+      }
+    }
+  };
+  warnUnless(kube::kNodePolicy, placement::parseNodePolicy, "it acts as binpack");
+  warnUnless(kube::kCardPolicy, placement::parseCardPolicy, "what is unknown acts as spread");
+  warnUnless(kube::kWeights, placement::parseWeights, "the pod will not be scheduled");
+  return Done{};
+}
+
+/// A pod with a nodeName would skip the scheduler, and so have no booking.
+void turnNodeNameIntoAffinity(Json& spec) {
+  const std::string node = textAt(spec, "nodeName");
+  if (node.empty()) {
+    return;
+  }
+  spec.erase("nodeName");
+  Json& terms = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+                    ["nodeSelectorTerms"];
+  if (terms.empty()) {
+    terms = Json::array({Json::object()});
+  }
+  for (Json& term : terms) {
+    term["matchFields"].push_back(
+        {{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({node})}});
+  }
+}
+
+/// Percentages count nothing here, since the card is not yet known. The filter counts them.
+Admission checkQuota(const kube::Pod& pod, const placement::Use& left, const DeviceConfig& config) {
+  placement::Use lasting;
+  placement::Use peak;
+  for (const auto& [name, role, ask] : pod.request.containers) {
+    const placement::Use running =
+        lasting + placement::Use{0, ask.memory * ask.cards, int64_t{ask.cores} * ask.cards};
+    peak = largerOfEach(peak, running);
+    lasting = role == placement::Role::Init ? lasting : running;
+  }
+  if (isWithin(peak, left)) {
+    return {};
+  }
+  const placement::Use room = largerOfEach(left, {});
+  const bool lacksMemory = peak.memory > room.memory;
+  return {fmt::format("exceeding resource quota: the pod asks for {}{} of {}, and {} are left",
+                      lacksMemory ? peak.memory : peak.cores, lacksMemory ? " MiB" : "",
+                      lacksMemory ? config.memoryName : config.coresName,
+                      lacksMemory ? room.memory : room.cores),
+          "ResourceQuotaNotFit"};
+}
+
+}  // namespace
+
+Admission admit(Json& pod, const std::string& space, const AdmissionSettings& settings,
+                const DeviceConfig& config, const Allowance& allowance) {
+  // A mirror pod only reports what a kubelet already runs.
+  if (textAt(pod, "metadata", "labels", kube::kWebhookLabel) == "ignore" ||
+      !annotation(pod, "kubernetes.io/config.mirror").is_null()) {
+    return {};
+  }
+  if (kube::itemsAt(pod, "spec", "containers").empty()) {
+    return invalid("pod has no containers");
+  }
+  const bool usesGpu = isGpuPod(pod, config);
+  if (usesGpu) {
+    stripBooking(pod);
+  }
+  const std::string& scheduler = textAt(pod, "spec", "schedulerName");
+  if (!isOurs(pod, settings) && (usesGpu || scheduler != "default-scheduler")) {
+    return {};
+  }
+  Admission admission;
+  for (const ContainerSpec& spec : kube::containersOf(pod)) {
+    Json& container = pod[Json::json_pointer(spec.path)];
+    if (const Result<> done = completeContainer(container, config, admission.warnings); !done) {
+      return invalid(done.error().within("container ", Printable{textAt(container, "name")}).message());
+    }
+  }
+  if (!usesGpu) {
+    return admission;
+  }
+  if (const Result<> sound = checkAnnotations(pod, admission.warnings); !sound) {
+    return invalid(sound.error().message());
+  }
+  kube::Pod read = kube::readPod(pod, config);
+  read.ref.space = space;
+  if (Admission overQuota = checkQuota(read, allowance(read), config); !overQuota.denial.empty()) {
+    return overQuota;
+  }
+  Json& spec = pod["spec"];
+  if (!contains(settings.schedulerNames, scheduler)) {
+    spec["schedulerName"] = settings.schedulerNames.front();
+  }
+  if (!config.runtimeClassName.empty() && textAt(spec, "runtimeClassName").empty()) {
+    spec["runtimeClassName"] = config.runtimeClassName;
+  }
+  turnNodeNameIntoAffinity(spec);
+  return admission;
+}
+
+Admission guard(const Json& pod, const Json& old, const std::string& user,
+                const AdmissionSettings& settings, const DeviceConfig& config) {
+  // Another scheduler may keep its own notes on a pod that it has yet to bind.
+  const bool isAnothersAffair = textAt(pod, "spec", "nodeName").empty() && !isOurs(pod, settings);
+  if (contains(settings.trustedUsers, user) || isAnothersAffair || !isGpuPod(pod, config)) {
+    return {};
+  }
+  for (const std::string_view key : {kube::kBookedNode, kube::kBooking}) {
+    if (annotation(pod, key) != annotation(old, key)) {
+      return {fmt::format("annotation {} is the scheduler's record of the pod's GPU; {}", key,
+                          old.is_null() ? "take it out of the manifest" : "it cannot be changed"),
+              "BookingProtected"};
+    }
+  }
+  return {};
+}
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,233 @@
+#include "scheduler/extender.h"
+
+#include <spdlog/spdlog.h>
+
+#include "kube/readers.h"
+#include "scheduler/writes.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using kube::at;
+using kube::Json;
+using kube::textAt;
+
+/// Holding kube-scheduler up through a change of leader is cheaper than failing its whole queue.
+constexpr Millis kLeaderWait = 20s;
+constexpr size_t kMostScoresShown = 5;
+constexpr std::string_view kNotLeading = "this replica of tranche-scheduler does not lead";
+
+http::Response answer(const Json& json) {
+  return {200, kube::toText(json), "application/json"};
+}
+
+http::Response answerError(std::string_view problem) {
+  return answer({{"Error", problem}});
+}
+
+http::Response badRequest(const Error& error) {
+  return {400, std::string(error.message()) + "\n"};
+}
+
+/// A pod's name and namespace go into the paths of our calls.
+bool isName(std::string_view text) {
+  return !text.empty() && text.front() != '.' &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
+}
+
+Result<Json> parseArguments(const std::string& body, std::string_view nodesKey) {
+  Result<Json> arguments = kube::parseJson(body);
+  if (!arguments) {
+    return arguments;
+  }
+  const Json& metadata = at(*arguments, "Pod", "metadata");
+  if (textAt(metadata, "uid").empty() || !isName(textAt(metadata, "name")) ||
+      !isName(textAt(metadata, "namespace"))) {
+    return Error("no Pod with a UID, a name and a namespace");
+  }
+  if (!at(*arguments, nodesKey).is_structured()) {
+    return Error("no ", nodesKey, "; the extender must be configured with nodeCacheCapable: true");
+  }
+  return arguments;
+}
+
+Json filterResult(const Filtered& filtered, std::vector<std::string> nodes) {
+  Json::array_t fitting;
+  fitting.reserve(filtered.fitting.size());
+  for (const size_t node : filtered.fitting) {
+    fitting.emplace_back(std::move(nodes[node]));
+  }
+  Json result;
+  result["NodeNames"] = std::move(fitting);
+  for (const auto& [node, reason] : filtered.pending.byNode) {
+    // The second keeps kube-scheduler from evicting for room it cannot see. It came with 1.21.
+    result["FailedNodes"][node] = result["FailedAndUnresolvableNodes"][node] = reason;
+  }
+  return result;
+}
+
+}  // namespace
+
+std::function<bool()> Extender::leadsIn(Leadership::Term term) const {
+  return [this, term] { return parts_.leadership.term() == term; };
+}
+
+http::Response Extender::filter(const std::string& body) {
+  const Result<Json> arguments = parseArguments(body, "NodeNames");
+  if (!arguments) {
+    parts_.tally.refused("filter", "BadRequest");
+    return badRequest(arguments.error());
+  }
+  const std::optional<Leadership::Term> term = parts_.leadership.awaitTerm(kLeaderWait);
+  if (!term) {
+    parts_.tally.refused("filter", "NotLeading");
+    return answerError(kNotLeading);
+  }
+  kube::Pod pod = kube::readPod(at(*arguments, "Pod"), parts_.config);
+  const kube::PodRef ref = pod.ref;
+  const bool isOurConcern = pod.request.wantsCards() || !pod.flaw.empty();
+  std::vector<std::string> nodes;
+  std::ranges::transform(kube::itemsAt(*arguments, "NodeNames"), std::back_inserter(nodes),
+                         kube::textOf);
+  Result<Filtered> filtered = parts_.books.with(
+      [&](Books& books) { return Planner(books).filter(std::move(pod), nodes, Clock::now()); });
+  if (!filtered) {
+    parts_.tally.refused("filter", "AlreadyBound");
+    return answerError(filtered.error().message());
+  }
+  makeRoom(ref, *filtered, *term);
+  if (isOurConcern) {
+    report(ref, *filtered, nodes.size());
+  }
+  last_.with([&](LastFilter& last) { last = {ref.uid, std::move(filtered->scores)}; });
+  return answer(filterResult(*filtered, std::move(nodes)));
+}
+
+void Extender::makeRoom(const kube::PodRef& pod, Filtered& filtered, Leadership::Term term) {
+  if (filtered.victims.empty()) {
+    return;
+  }
+  const Evicted evicted = evict(parts_.api, filtered.victims, leadsIn(term));
+  const std::span victims(filtered.victims);
+  for (const kube::PodRef& victim : victims.first(evicted.count)) {
+    spdlog::info("evicted {} from {} for {}", victim.fullName(), filtered.reservedOn, pod.fullName());
+    parts_.events.warn(victim, "Preempted",
+                       fmt::format("Preempted by pod {} on node {}", pod.uid, filtered.reservedOn));
+  }
+  parts_.tally.evicted(evicted.count);
+  if (!evicted.problem.empty()) {
+    parts_.events.warn(pod, "PreemptionFailed", evicted.problem);
+    filtered.reservedOn.clear();
+    parts_.books.with([&](Books& books) {
+      Planner(books).callOffPreemption(pod.uid, victims.subspan(evicted.count), Clock::now());
+    });
+  }
+}
+
+void Extender::report(const kube::PodRef& pod, const Filtered& filtered, size_t offered) {
+  if (!filtered.scores.empty()) {
+    std::vector<std::string> scores;
+    for (size_t i = 0; i < std::min(filtered.scores.size(), kMostScoresShown); ++i) {
+      scores.push_back(fmt::format("{}:{}.00", filtered.scores[i].node, filtered.scores[i].score));
+    }
+    const size_t fitting = filtered.fitting.size();
+    parts_.events.note(pod, "FilteringSucceed",
+                       fmt::format("find fit node({}), {} nodes not fit, {} nodes fit({}{})",
+                                   filtered.scores.front().node, offered - fitting, fitting,
+                                   fmt::join(scores, ","), scores.size() < fitting ? ",..." : ""));
+    return;
+  }
+  parts_.events.warn(pod, "FilteringFailed", filtered.pending.account);
+  for (const auto& [reason, text] : filtered.pending.byReason) {
+    parts_.events.warn(pod, "FilteringFailed", text, reason);
+    parts_.tally.refused("filter", reason);
+  }
+  if (filtered.pending.byReason.empty()) {
+    parts_.tally.refused("filter", "InvalidPod");
+  }
+  if (!filtered.reservedOn.empty()) {
+    parts_.events.warn(pod, "Preempting",
+                       "waiting for less important pods to leave node " + filtered.reservedOn);
+  }
+}
+
+http::Response Extender::prioritize(const std::string& body) {
+  const Result<Json> arguments = parseArguments(body, "NodeNames");
+  if (!arguments) {
+    parts_.tally.refused("prioritize", "BadRequest");
+    return badRequest(arguments.error());
+  }
+  Json scores = Json::array();
+  last_.with([&](const LastFilter& last) {
+    if (last.uid == textAt(*arguments, "Pod", "metadata", "uid")) {
+      for (const auto& [node, score] : last.scores) {
+        Json& entry = scores.emplace_back();
+        entry["Host"] = node;
+        entry["Score"] = score;
+      }
+    }
+  });
+  return answer(scores);
+}
+
+http::Response Extender::preempt(const std::string& body) {
+  constexpr std::string_view kKey = "NodeNameToMetaVictims";
+  const Result<Json> arguments = parseArguments(body, kKey);
+  if (!arguments) {
+    parts_.tally.refused("preempt", "BadRequest");
+    return badRequest(arguments.error());
+  }
+  const kube::Pod pod = kube::readPod(at(*arguments, "Pod"), parts_.config);
+  Json kept = Json::object();
+  for (const auto& entry : kube::membersOf(at(*arguments, kKey))) {
+    if (parts_.books.with(
+            [&](Books& books) { return Planner(books).isWorthClearing(pod, entry.first); })) {
+      kept[entry.first] = entry.second;
+    }
+  }
+  return answer({{kKey, kept}});
+}
+
+http::Response Extender::bind(const std::string& body) {
+  const Result<Json> arguments = kube::parseJson(body);
+  const Json given = arguments ? *arguments : Json();
+  const kube::PodRef pod{textAt(given, "PodUID"), textAt(given, "PodNamespace"),
+                         textAt(given, "PodName")};
+  const std::string& node = textAt(given, "Node");
+  if (pod.uid.empty() || !isName(pod.space) || !isName(pod.name) || node.empty()) {
+    parts_.tally.refused("bind", "BadRequest");
+    return badRequest(arguments ? Error("PodUID, PodNamespace, PodName and Node are needed")
+                                : arguments.error());
+  }
+  const auto refuse = [&](const char* reason, std::string_view problem) {
+    parts_.tally.refused("bind", reason);
+    parts_.events.warn(pod, "BindingFailed", problem);
+    return answerError(problem);
+  };
+  const std::optional<Leadership::Term> term = parts_.leadership.term();
+  if (!term) {
+    return refuse("NotLeading", kNotLeading);
+  }
+  const Result<Settled> settled = parts_.books.with(
+      [&](Books& books) { return Planner(books).settle(pod.uid, node, Clock::now()); });
+  if (!settled) {
+    return refuse("NoLongerFits", settled.error().message());
+  }
+  parts_.outbox.giveWay();
+  const BindOutcome outcome = sendBinding(parts_.api, *settled, leadsIn(*term), kLandingTime);
+  if (outcome.fate == BindOutcome::Fate::Unknown) {
+    return refuse("InDoubt", outcome.problem);
+  }
+  if (outcome.fate == BindOutcome::Fate::Refused) {
+    parts_.books.with([&](Books& books) { Planner(books).abandon(*settled, Clock::now()); });
+    return refuse("ApiServer", outcome.problem);
+  }
+  if (!settled->booking.empty()) {
+    parts_.events.note(pod, "BindingSucceed",
+                       fmt::format("Successfully binding node [{}] to {}", node, pod.fullName()));
+  }
+  return answerError("");
+}
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,170 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "base/failure.h"
+#include "scheduler/service.h"
+
+namespace tranche::scheduler {
+namespace {
+
+
+struct Flags {
+  std::string kubeconfig;
+  std::string deviceConfig;
+  std::string nodePolicy = "pack";
+  std::string cardPolicy = "pack";
+  AdmissionSettings admission;
+  std::string lease;
+  std::string host;
+  std::string extenderAddress = "127.0.0.1:9396";
+  std::string webhookAddress = ":9443";
+  std::string metricsAddress = ":9395";
+  http::TlsFiles tls;
+  bool withLegacyMetrics = false;
+  std::string nodeLockTimeout;
+};
+
+void describe(CLI::App& app, Flags& flags) {
+  app.set_version_flag("--version", "tranche-scheduler " TRANCHE_VERSION);
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return app.add_option(name, value, help)->type_name(type)->capture_default_str();
+  };
+  add("--kubeconfig", flags.kubeconfig, "FILE", "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
+  add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
+  add("--node-scheduler-policy", flags.nodePolicy, "P", "pack, binpack or spread");
+  add("--gpu-scheduler-policy", flags.cardPolicy, "P,...",
+      "Those, numa, mutex, topology-aware, or a chain");
+  add("--scheduler-name", flags.admission.schedulerNames, "NAME,...",
+      "The names of our kube-scheduler's profiles; the webhook writes the first")
+      ->delimiter(',');
+  add("--force-overwrite-default-scheduler", flags.admission.takesDefaultScheduler, "BOOL",
+      "Take GPU pods from default-scheduler");
+  add("--trusted-user", flags.admission.trustedUsers, "NAME,...", "Who may change a pod's booking")
+      ->delimiter(',');
+  add("--lease", flags.lease, "NAMESPACE/NAME", "Our kube-scheduler's Lease; needed with several replicas");
+  add("--lease-holder", flags.host, "HOST", "Our kube-scheduler's host name (default: ours)");
+  add("--extender-address", flags.extenderAddress, "IP:PORT", "For kube-scheduler");
+  add("--webhook-address", flags.webhookAddress, "IP:PORT", "For the API server");
+  add("--metrics-address", flags.metricsAddress, "IP:PORT", "For Prometheus and probes");
+  CLI::Option* certificate =
+      add("--cert-file", flags.tls.certificate, "FILE", "Without it, no webhook is served");
+  certificate->needs(add("--key-file", flags.tls.key, "FILE", "Its key")->needs(certificate));
+  add("--extender-client-ca-file", flags.tls.clientAuthority, "FILE",
+      "Serve the extender over TLS, to clients signed by this alone")
+      ->needs(certificate);
+  app.add_flag("--legacy-metrics", flags.withLegacyMetrics, "Add HAMi's metric names of up to 2.8");
+  add("--node-lock-timeout", flags.nodeLockTimeout, "TIME", "HAMi's; ignored, as there is no lock");
+}
+
+Leadership::Options leadershipOf(const Flags& flags) {
+  Leadership::Options options{.lease = "", .host = flags.host};
+  if (options.host.empty()) {
+    std::array<char, 256> name{};
+    gethostname(name.data(), name.size() - 1);
+    options.host = name.data();
+  }
+  if (!flags.lease.empty()) {
+    std::string_view name = flags.lease;
+    const std::string_view space = nextField(name, '/');
+    if (space.empty() || name.empty()) {
+      fail("--lease: ", Quoted{flags.lease}, " is not NAMESPACE/NAME");
+    }
+    options.lease = fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}",
+                                kube::urlEscaped(space), kube::urlEscaped(name));
+  }
+  return options;
+}
+
+Settings settingsOf(const Flags& flags) {
+  Settings settings;
+  if (!flags.deviceConfig.empty()) {
+    settings.device = orFail(kube::readDeviceConfig(flags.deviceConfig));
+  }
+  settings.device.policy = {
+      orFail(placement::parseNodePolicy(flags.nodePolicy), "--node-scheduler-policy: "),
+      orFail(placement::parseCardPolicy(flags.cardPolicy), "--gpu-scheduler-policy: "),
+      {}};
+  settings.admission = flags.admission;
+  if (flags.admission.schedulerNames.empty() || flags.admission.schedulerNames.front().empty()) {
+    fail("--scheduler-name is empty");
+  }
+  settings.leadership = leadershipOf(flags);
+  settings.withLegacyMetrics = flags.withLegacyMetrics;
+  settings.metrics.address = orFail(http::Address::parse(flags.metricsAddress), "--metrics-address: ");
+  settings.webhook.address = orFail(http::Address::parse(flags.webhookAddress), "--webhook-address: ");
+  settings.extender.address =
+      orFail(http::Address::parse(flags.extenderAddress), "--extender-address: ");
+  // kube-scheduler opens a connection for each pod that it is binding.
+  settings.extender.mostConnections = 16384;
+  if (!flags.tls.certificate.empty()) {
+    settings.webhook.tls = {flags.tls.certificate, flags.tls.key};
+  }
+  if (!flags.tls.clientAuthority.empty()) {
+    settings.extender.tls = flags.tls;
+  } else if (!settings.extender.address.isLoopback()) {
+    fail("--extender-address: anyone who reaches ", flags.extenderAddress,
+         " could bind pods; use a loopback address, or give --extender-client-ca-file");
+  }
+  return settings;
+}
+
+void allowAllDescriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Places GPU pods: an extender for kube-scheduler, and the admission webhook.",
+               "tranche-scheduler");
+  Flags flags;
+  describe(app, flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    fail(error.what(), "; see tranche-scheduler --help");
+  }
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("tranche-scheduler"));
+  spdlog::set_pattern("%Y-%m-%dT%T.%eZ %l %v", spdlog::pattern_time_type::utc);
+  const Settings settings = settingsOf(flags);
+  if (!flags.nodeLockTimeout.empty()) {
+    spdlog::warn("--node-lock-timeout has no effect: there is no node lock");
+  }
+  allowAllDescriptors();
+
+  sigset_t endings;
+  sigemptyset(&endings);
+  sigaddset(&endings, SIGTERM);
+  sigaddset(&endings, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  const auto api = kube::connect(orFail(kube::findCredentials(flags.kubeconfig)),
+                                 "tranche-scheduler/" TRANCHE_VERSION);
+  const Service service(*api, settings);
+  int signal = 0;
+  sigwait(&endings, &signal);
+  spdlog::info("stopping");
+  return 0;
+}
+
+}  // namespace
+}  // namespace tranche::scheduler
+
+int main(int argc, char** argv) {
+  using namespace tranche;
+  try {
+    return scheduler::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fputs(Text<2047>::of("tranche-scheduler: ", Printable{error.what()}, "\n").cString(), stderr);
+    return 1;
+  }
+}

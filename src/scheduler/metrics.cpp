@@ -1,0 +1,259 @@
+#include "scheduler/metrics.h"
+
+#include <prometheus/text_serializer.h>
+
+#include <sstream>
+
+#include "state/units.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using placement::Use;
+using prometheus::ClientMetric;
+using prometheus::MetricFamily;
+
+struct CardRow {
+  std::string node;
+  placement::Card card;
+};
+
+struct SlotRow {
+  kube::PodRef pod;
+  std::string node;
+  size_t container;
+  placement::Slot slot;
+};
+
+struct QuotaRow {
+  std::string space;
+  std::string resource;
+  int64_t used;
+  std::optional<int64_t> limit;
+};
+
+/// A copy, so that the books are not locked while it is printed.
+struct Snapshot {
+  std::vector<CardRow> cards;
+  std::vector<SlotRow> slots;
+  std::vector<QuotaRow> quotas;
+};
+
+void addQuotas(const Books& books, const kube::DeviceConfig& config, Snapshot& snapshot) {
+  for (const auto& [space, account] : books.accounts()) {
+    const Use held = account.heldIn({});
+    QuotaRow memory{space, config.memoryName, held.memory, {}};
+    QuotaRow cores{space, config.coresName, held.cores, {}};
+    for (const auto& [name, quota] : account.quotas) {
+      if (quota.memory) {
+        memory.limit = std::min(memory.limit.value_or(INT64_MAX), *quota.memory / config.memoryFactor);
+      }
+      if (quota.cores) {
+        cores.limit = std::min(cores.limit.value_or(INT64_MAX), *quota.cores);
+      }
+    }
+    snapshot.quotas.insert(snapshot.quotas.end(), {memory, cores});
+  }
+}
+
+Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
+  Snapshot snapshot;
+  for (const auto& [name, record] : books.nodes()) {
+    placement::Node node = record.node;
+    for (const PodRecord* pod : record.pods) {
+      if (pod->standing < Standing::Binding) {
+        vacate(node, pod->footprint);
+        continue;
+      }
+      const std::vector<placement::Container>& containers = pod->pod.request.containers;
+      for (size_t i = 0; i < pod->booking.size(); ++i) {
+        if (pod->pod.stage == placement::Stage::InitDone && isInit(i, pod->booking, containers)) {
+          continue;
+        }
+        for (const placement::Slot& slot : pod->booking[i]) {
+          snapshot.slots.push_back({pod->pod.ref, name, i, slot});
+        }
+      }
+    }
+    for (placement::Card& card : node.cards) {
+      snapshot.cards.push_back({name, std::move(card)});
+    }
+  }
+  addQuotas(books, config, snapshot);
+  return snapshot;
+}
+
+double bytes(int64_t mebibytes) {
+  return static_cast<double>(mebibytes) * kMiB;
+}
+
+struct Names {
+  const char* current;
+  const char* legacy;
+};
+
+/// Prints gauges under one generation of HAMi's names, a family at a time to bound the memory.
+class Printer {
+ public:
+  struct Label {
+    Names names;
+    std::string value;
+  };
+  struct Sample {
+    std::vector<Label> labels;
+    std::optional<double> value;
+  };
+
+  Printer(std::ostream& output, bool isLegacy) : output_(output), isLegacy_(isLegacy) {}
+
+  template <typename Row, typename Function>
+  void print(Names names, const char* help, const std::vector<Row>& rows, Function sampleOf) {
+    if (pick(names) == nullptr) {
+      return;
+    }
+    std::vector<MetricFamily> family{{pick(names), help, prometheus::MetricType::Gauge, {}}};
+    for (const Row& row : rows) {
+      add(family.front(), sampleOf(row));
+    }
+    prometheus::TextSerializer().Serialize(output_, family);
+  }
+
+ private:
+  const char* pick(Names names) const { return isLegacy_ ? names.legacy : names.current; }
+
+  void add(MetricFamily& family, const Sample& sample) const {
+    if (!sample.value) {
+      return;
+    }
+    ClientMetric& metric = family.metric.emplace_back();
+    metric.gauge.value = *sample.value;
+    metric.label.reserve(sample.labels.size() + 1);
+    for (const Label& label : sample.labels) {
+      if (pick(label.names) != nullptr) {
+        metric.label.push_back({pick(label.names), label.value});
+      }
+    }
+    metric.label.push_back({"zone", "vGPU"});
+  }
+
+  std::ostream& output_;
+  bool isLegacy_;
+};
+
+void printCards(Printer& printer, const std::vector<CardRow>& cards) {
+  enum class With { Nothing, Cores, CoresAndMemory, NoLegacyType };
+  const auto print = [&](Names names, const char* help, With with,
+                         double (*valueOf)(const Use& capacity, const Use& used)) {
+    printer.print(names, help, cards, [&](const CardRow& row) {
+      const Use& capacity = row.card.kind->capacity;
+      Printer::Sample sample{
+          {{{"node", "nodeid"}, row.node},
+           {{"device_uuid", "deviceuuid"}, row.card.uuid},
+           {{"device_index", "deviceidx"}, std::to_string(row.card.index)},
+           {{"device_type", with == With::NoLegacyType ? nullptr : "devicetype"}, row.card.kind->type}},
+          valueOf(capacity, row.card.used)};
+      if (with == With::Cores || with == With::CoresAndMemory) {
+        sample.labels.push_back({{"device_cores", "devicecores"}, std::to_string(capacity.cores)});
+      }
+      if (with == With::CoresAndMemory) {
+        sample.labels.push_back(
+            {{"device_memory_limit", "devicememorylimit"}, std::to_string(capacity.memory)});
+      }
+      return sample;
+    });
+  };
+  const auto bookedBytes = [](const Use&, const Use& used) { return bytes(used.memory); };
+  print({"hami_gpu_memory_limit_bytes", "GPUDeviceMemoryLimit"}, "Memory that a card offers",
+        With::Nothing, [](const Use& capacity, const Use&) { return bytes(capacity.memory); });
+  print({"hami_gpu_core_limit_ratio", "GPUDeviceCoreLimit"}, "Cores that a card offers, in percent",
+        With::Nothing, [](const Use& capacity, const Use&) { return 1.0 * capacity.cores; });
+  print({"hami_gpu_memory_allocated_bytes", "GPUDeviceMemoryAllocated"}, "Memory booked on a card",
+        With::Cores, bookedBytes);
+  print({"hami_gpu_core_allocated_ratio", "GPUDeviceCoreAllocated"},
+        "Cores booked on a card, in percent", With::Nothing,
+        [](const Use&, const Use& used) { return 1.0 * used.cores; });
+  print({"hami_gpu_shared_count", "GPUDeviceSharedNum"}, "Slots in use on a card", With::Nothing,
+        [](const Use&, const Use& used) { return 1.0 * used.slots; });
+  print({"hami_node_gpu_overview", "nodeGPUOverview"}, "Bytes booked on a card, with its size",
+        With::CoresAndMemory, bookedBytes);
+  print({"hami_node_gpu_memory_allocated_ratio", "nodeGPUMemoryPercentage"},
+        "The part of a card's memory that is booked, from 0 to 1", With::NoLegacyType,
+        [](const Use& capacity, const Use& used) {
+          return bytes(used.memory) / std::max(bytes(capacity.memory), 1.0);
+        });
+}
+
+void printSlots(Printer& printer, const std::vector<SlotRow>& slots) {
+  const auto sample = [](const SlotRow& row, double value) {
+    return Printer::Sample{{{{"namespace", "podnamespace"}, row.pod.space},
+                            {{"node", "nodename"}, row.node},
+                            {{"pod", "podname"}, row.pod.name},
+                            {{"container_index", "containeridx"}, std::to_string(row.container)},
+                            {{"device_uuid", "deviceuuid"}, row.slot.uuid}},
+                           value};
+  };
+  printer.print({"hami_vgpu_memory_allocated_bytes", "vGPUMemoryAllocated"},
+                "Memory booked for a container on a card", slots,
+                [&](const SlotRow& row) { return sample(row, bytes(row.slot.memory)); });
+  printer.print({"hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated"},
+                "Cores booked for a container on a card, in percent", slots,
+                [&](const SlotRow& row) { return sample(row, 1.0 * row.slot.cores); });
+}
+
+void printQuotas(Printer& printer, const std::vector<QuotaRow>& quotas) {
+  printer.print({"hami_resource_quota_used", "QuotaUsed"}, "MiB or cores booked in a namespace",
+                quotas, [](const QuotaRow& row) {
+                  return Printer::Sample{{{{"namespace", "quotanamespace"}, row.space},
+                                          {{"quota_name", "quotaName"}, row.resource},
+                                          {{"limit", "limit"}, std::to_string(row.limit.value_or(0))}},
+                                         row.used};
+                });
+  printer.print({"hami_resource_quota_limit", nullptr}, "A namespace's lowest quota, as written",
+                quotas, [](const QuotaRow& row) {
+                  return Printer::Sample{
+                      {{{"namespace", nullptr}, row.space}, {{"quota_name", nullptr}, row.resource}},
+                      row.limit};
+                });
+}
+
+MetricFamily gauge(const char* name, const char* help, std::vector<ClientMetric::Label> labels,
+                   double value) {
+  MetricFamily family{name, help, prometheus::MetricType::Gauge, {{}}};
+  family.metric.front().label = std::move(labels);
+  family.metric.front().gauge.value = value;
+  return family;
+}
+
+}  // namespace
+
+std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
+                          const kube::DeviceConfig& config, const MetricsOptions& options) {
+  std::ostringstream output;
+  std::vector<MetricFamily> own = tally.collect();
+  own.push_back(gauge("tranche_scheduler_leader", "1 if this replica binds pods", {},
+                      options.leads ? 1 : 0));
+  own.push_back(gauge("hami_build_info", "Always 1",
+                      {{"version", "tranche-" TRANCHE_VERSION},
+                       {"revision", ""},
+                       {"build_date", ""},
+                       {"go_version", ""},
+                       {"compiler", TRANCHE_COMPILER},
+                       {"platform", TRANCHE_PLATFORM}},
+                      1));
+  prometheus::TextSerializer().Serialize(output, own);
+  if (!options.leads) {
+    return std::move(output).str();
+  }
+  const Snapshot snapshot = books.with([&](const Books& locked) { return snapshotOf(locked, config); });
+  for (const bool isLegacy : {false, true}) {
+    if (!isLegacy || options.withLegacyNames) {
+      Printer printer(output, isLegacy);
+      printCards(printer, snapshot.cards);
+      printSlots(printer, snapshot.slots);
+      printQuotas(printer, snapshot.quotas);
+    }
+  }
+  return std::move(output).str();
+}
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,164 @@
+#include "scheduler/mirror.h"
+
+#include <spdlog/spdlog.h>
+
+#include "kube/keys.h"
+#include "kube/readers.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using kube::Json;
+using kube::textAt;
+using kube::Watch;
+
+constexpr size_t kLongestLabel = 63;
+
+/// HAMi's tools select pods by this label, and a Binding cannot set one.
+kube::Call labelCall(const kube::PodRef& pod, const std::string& node) {
+  const Json patch{{"metadata", {{"uid", pod.uid}, {"labels", {{kube::kBookedNode, node}}}}}};
+  return {.method = "PATCH",
+          .path = pod.path(),
+          .body = kube::toText(patch),
+          .contentType = "application/merge-patch+json"};
+}
+
+}  // namespace
+
+Mirror::Mirror(kube::Transport& api, Guarded<Books>& books, const kube::DeviceConfig& config,
+               kube::Outbox& outbox, kube::Events& events)
+    : api_(api), books_(books), config_(config), outbox_(outbox), events_(events) {
+  start();
+}
+
+void Mirror::rebuild() {
+  stop();
+  listed_ = 0;
+  writes_ = true;
+  books_.with([](Books& books) { books.forgetClaims(); });
+  start();
+}
+
+void Mirror::stop() {
+  for (Watch& watch : watches_) {
+    watch.stop();
+  }
+  watches_.clear();
+}
+
+void Mirror::start() {
+  watchNodes();
+  watchPods();
+  watchSmall<kube::NamedQuota>(
+      Quotas, {"/api/v1/resourcequotas"},
+      [this](const Json& json) { return kube::readQuota(json, config_); }, &Books::replaceQuotas,
+      &Books::eraseQuota);
+  watchSmall<kube::Budget>(
+      Budgets, {"/apis/policy/v1/poddisruptionbudgets", "/apis/policy/v1beta1/poddisruptionbudgets"},
+      kube::readBudget, &Books::replaceBudgets, &Books::eraseBudget);
+}
+
+void Mirror::markListed(Kind kind) {
+  listed_ |= kind;
+  everListed_ |= kind;
+}
+
+void Mirror::watchNodes() {
+  const auto mark = std::make_shared<uint64_t>();
+  watches_.emplace_back(
+      api_, Watch::Options{.paths = {"/api/v1/nodes"}},
+      Watch::Listener{
+          .beginList = [this, mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
+          .put =
+              [this](const Json& json) {
+                const kube::Node node = kube::readNode(json);
+                books_.with([&](Books& books) { books.put(node); });
+                if (writes_ && !node.damage.empty()) {
+                  events_.warnOfNode(node.name, "DamagedAnnotation", node.damage);
+                }
+              },
+          .endList =
+              [this, mark] {
+                books_.with([&](Books& books) { books.dropNodesUnseenSince(*mark); });
+                markListed(Nodes);
+              },
+          .erase =
+              [this](const Json& json) {
+                books_.with([&](Books& books) { books.eraseNode(textAt(json, "metadata", "name")); });
+              }});
+}
+
+void Mirror::watchPods() {
+  const auto mark = std::make_shared<uint64_t>();
+  watches_.emplace_back(
+      api_,
+      Watch::Options{
+          .paths = {"/api/v1/pods"},
+          .query = "&fieldSelector=" + kube::urlEscaped("status.phase!=Succeeded,status.phase!=Failed")},
+      Watch::Listener{
+          .beginList = [this, mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
+          .put = [this](const Json& json) { putPod(json); },
+          .endList =
+              [this, mark] {
+                books_.with([&](Books& books) { books.dropPodsUnseenSince(*mark); });
+                markListed(Pods);
+              },
+          .erase =
+              [this](const Json& json) {
+                books_.with([&](Books& books) { books.erasePod(textAt(json, "metadata", "uid")); });
+              }});
+}
+
+void Mirror::putPod(const Json& json) {
+  kube::Pod pod = kube::readPod(json, config_);
+  const kube::PodRef ref = pod.ref;
+  const std::string node = pod.node;
+  if (writes_ && !pod.booked.damage.empty()) {
+    events_.warn(ref, "DamagedAnnotation", fmt::format("{}: {}", kube::kBooking, pod.booked.damage));
+  }
+  const bool lacksLabel = writes_ && !pod.booked.booking.empty() && node.size() <= kLongestLabel &&
+                          textAt(json, "metadata", "labels", kube::kBookedNode) != node;
+  const bool mustAsk = books_.with([&](Books& books) {
+    PodRecord* record = books.put(std::move(pod), Clock::now());
+    return record != nullptr && !std::exchange(record->isLabelAsked, lacksLabel) && lacksLabel;
+  });
+  if (mustAsk) {
+    outbox_.post(kube::Outbox::Rank::Chore, labelCall(ref, node));
+  }
+}
+
+/// For kinds with so few objects that a list can be gathered and swapped in whole.
+template <typename Object>
+void Mirror::watchSmall(Kind kind, std::vector<std::string> paths,
+                        std::function<Object(const Json&)> read,
+                        void (Books::*replace)(const std::vector<Object>&),
+                        void (Books::*erase)(const std::string&, const std::string&)) {
+  const auto list = std::make_shared<std::optional<std::vector<Object>>>();
+  watches_.emplace_back(
+      api_, Watch::Options{.paths = std::move(paths)},
+      Watch::Listener{
+          .beginList = [list] { list->emplace(); },
+          .put =
+              [this, list, read](const Json& json) {
+                if (*list) {
+                  (*list)->push_back(read(json));
+                } else {
+                  books_.with([&](Books& books) { books.put(read(json)); });
+                }
+              },
+          .endList =
+              [this, list, replace, kind] {
+                books_.with([&](Books& books) { (books.*replace)(**list); });
+                list->reset();
+                markListed(kind);
+              },
+          .erase =
+              [this, erase](const Json& json) {
+                books_.with([&](Books& books) {
+                  (books.*erase)(textAt(json, "metadata", "namespace"),
+                                 textAt(json, "metadata", "name"));
+                });
+              }});
+}
+
+}  // namespace tranche::scheduler

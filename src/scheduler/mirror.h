@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "kube/device_config.h"
+#include "kube/events.h"
+#include "kube/watch.h"
+#include "scheduler/books.h"
+#include "scheduler/guarded.h"
+
+namespace tranche::scheduler {
+
+/// Keeps the books in step with the API server's nodes, pods, quotas and disruption budgets.
+class Mirror {
+ public:
+  Mirror(kube::Transport& api, Guarded<Books>& books, const kube::DeviceConfig& config,
+         kube::Outbox& outbox, kube::Events& events);
+  Mirror(const Mirror&) = delete;
+  Mirror& operator=(const Mirror&) = delete;
+  ~Mirror() { stop(); }
+
+  /// For a new leader: forgets our own claims and lists everything again. From then on it also
+  /// labels booked pods and reports damaged annotations. Only one thread may call it.
+  void rebuild();
+  bool isRebuilt() const { return listed_ == kAllKinds; }
+  bool hasEverListed() const { return everListed_ == kAllKinds; }
+
+ private:
+  enum Kind : unsigned { Nodes = 1, Pods = 2, Quotas = 4, Budgets = 8 };
+  static constexpr unsigned kAllKinds = Nodes | Pods | Quotas | Budgets;
+
+  void start();
+  void stop();
+  void watchNodes();
+  void watchPods();
+  void putPod(const kube::Json& json);
+  template <typename Object>
+  void watchSmall(Kind kind, std::vector<std::string> paths,
+                  std::function<Object(const kube::Json&)> read,
+                  void (Books::*replace)(const std::vector<Object>&),
+                  void (Books::*erase)(const std::string&, const std::string&));
+  void markListed(Kind kind);
+
+  kube::Transport& api_;
+  Guarded<Books>& books_;
+  const kube::DeviceConfig& config_;
+  kube::Outbox& outbox_;
+  kube::Events& events_;
+  std::atomic<bool> writes_ = false;
+  std::atomic<unsigned> listed_ = 0;
+  std::atomic<unsigned> everListed_ = 0;
+  std::list<kube::Watch> watches_;
+};
+
+}  // namespace tranche::scheduler

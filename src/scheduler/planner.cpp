@@ -1,0 +1,167 @@
+#include "scheduler/planner.h"
+
+#include <bit>
+
+#include "scheduler/room.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using placement::Placer;
+
+/// An eviction shows in the watch long before this, and then the pod's own grace period counts.
+constexpr auto kEvictionShowsWithin = 60s;
+
+struct Fitting {
+  placement::Cost cost;
+  uint64_t ordinal;
+  NodeRecord* node;
+};
+
+/// One best, then 2, 4, 8 and so on to each lower score: fine where it matters, and still of use
+/// among the few nodes that an affinity prefers.
+std::vector<NodeScore> rank(std::vector<Fitting>& fitting) {
+  const auto scored = std::min<ptrdiff_t>(std::ssize(fitting), (1 << (kBestScore - 1)) - 1);
+  const auto key = [](const Fitting& each) { return std::tie(each.cost, each.ordinal); };
+  std::ranges::nth_element(fitting, fitting.begin() + scored, {}, key);
+  std::ranges::sort(fitting.begin(), fitting.begin() + scored, {}, key);
+  std::vector<NodeScore> scores;
+  scores.reserve(scored);
+  for (unsigned place = 1; place <= scored; ++place) {
+    scores.push_back(
+        {fitting[place - 1].node->name, kBestScore + 1 - static_cast<int>(std::bit_width(place))});
+  }
+  return scores;
+}
+
+}  // namespace
+
+Result<Filtered> Planner::filter(kube::Pod pod, std::span<const std::string> nodes, Time now) {
+  PodRecord& record = books_.admit(std::move(pod), now);
+  if (record.standing >= Standing::Binding) {
+    return Error("the pod is ", record.standing == Standing::Bound ? "bound" : "being bound",
+                 " to node ", record.node->name);
+  }
+  const bool isSound = record.pod.flaw.empty();
+  Filtered filtered = isSound ? holdBest(record, nodes, now) : Filtered{};
+  if (!filtered.fitting.empty()) {
+    return filtered;
+  }
+  Placer placer(record.pod.request, books_.outlook(), books_.allowance(record.pod));
+  filtered.pending = explainPending(books_, record.pod, placer, nodes);
+  std::optional<Room> room = isSound && record.pod.mayPreempt
+                                 ? findRoom(books_, record.pod, placer, nodes, now)
+                                 : std::nullopt;
+  if (!room) {
+    return filtered;
+  }
+  bool mustWait = false;
+  for (PodRecord* other : room->displaced) {
+    if (other->standing == Standing::Reserved) {
+      books_.release(*other, now);
+      continue;
+    }
+    mustWait = true;
+    if (!other->leavesBy) {
+      other->leavesBy = now + kEvictionShowsWithin;
+      filtered.victims.push_back(other->pod.ref);
+    }
+  }
+  if (!mustWait) {
+    return holdBest(record, nodes, now);
+  }
+  books_.claim(record, *room->node, std::move(room->booking), Standing::Reserved, now);
+  filtered.reservedOn = room->node->name;
+  return filtered;
+}
+
+Filtered Planner::holdBest(PodRecord& record, std::span<const std::string> nodes, Time now) {
+  const bool wantsCards = record.pod.request.wantsCards();
+  Placer placer(record.pod.request, books_.outlook(), books_.allowance(record.pod));
+  Filtered filtered;
+  std::vector<Fitting> fitting;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    NodeRecord* node = books_.findNode(nodes[i]);
+    if (node == nullptr && !wantsCards) {
+      filtered.fitting.push_back(i);
+    }
+    if (node == nullptr || (wantsCards && !node->closure.empty())) {
+      continue;
+    }
+    if (const std::optional<placement::Cost> cost = placer.costOn(node->node)) {
+      filtered.fitting.push_back(i);
+      fitting.push_back({*cost, node->ordinal, node});
+    }
+  }
+  if (!fitting.empty()) {
+    filtered.scores = rank(fitting);
+    NodeRecord& best = *fitting.front().node;
+    books_.claim(record, best, *placer.bookOn(best.node), Standing::Held, now);
+  }
+  return filtered;
+}
+
+void Planner::callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
+                                Time now) {
+  for (const kube::PodRef& victim : spared) {
+    if (PodRecord* record = books_.findPod(victim.uid); record != nullptr && !record->pod.gracePeriod) {
+      record->leavesBy.reset();
+    }
+  }
+  if (PodRecord* record = books_.findPod(uid);
+      record != nullptr && record->standing == Standing::Reserved) {
+    books_.release(*record, now);
+  }
+}
+
+Result<Settled> Planner::settle(const std::string& uid, const std::string& nodeName, Time now) {
+  PodRecord* record = books_.findPod(uid);
+  if (record == nullptr) {
+    return Error("the pod is gone, or was not filtered by this leader");
+  }
+  if (record->standing >= Standing::Binding) {
+    return Error("the pod is already bound to node ", record->node->name);
+  }
+  const kube::Pod& pod = record->pod;
+  const bool wantsCards = pod.request.wantsCards();
+  // The node may have changed since the filter, so even the one held is fitted again.
+  books_.release(*record, now);
+  NodeRecord* node = books_.findNode(nodeName);
+  if (!pod.flaw.empty()) {
+    return Error(pod.flaw);
+  }
+  if (node == nullptr || (wantsCards && !closureOf(node).empty())) {
+    return Error("node ", Printable{nodeName}, ": ", closureOf(node));
+  }
+  Placer placer(pod.request, books_.outlook(), books_.allowance(pod));
+  std::optional<placement::Booking> booking = placer.bookOn(node->node);
+  if (!booking) {
+    return Error("node ", nodeName, " no longer fits: ", placer.refusalOn(node->node)->details());
+  }
+  books_.claim(*record, *node, std::move(*booking), Standing::Binding, now);
+  return Settled{pod.ref, nodeName, wantsCards ? record->booking : placement::Booking{},
+                 record->ticket};
+}
+
+void Planner::abandon(const Settled& settled, Time now) {
+  PodRecord* record = books_.findPod(settled.pod.uid);
+  if (record != nullptr && record->standing == Standing::Binding &&
+      record->ticket == settled.ticket) {
+    books_.release(*record, now);
+  }
+}
+
+bool Planner::isWorthClearing(const kube::Pod& pod, const std::string& nodeName) {
+  const NodeRecord* node = books_.findNode(nodeName);
+  if (!pod.flaw.empty() || !pod.request.wantsCards()) {
+    return pod.flaw.empty();
+  }
+  // Its own reservation is no reason to refuse it.
+  const PodRecord* own = books_.findPod(pod.ref.uid);
+  Placer placer(pod.request, books_.outlook(),
+                books_.allowance(pod) + (own != nullptr ? totalOf(own->footprint) : placement::Use{}));
+  return closureOf(node).empty() && couldMakeRoom(*node, pod, placer);
+}
+
+}  // namespace tranche::scheduler

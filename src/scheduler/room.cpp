@@ -1,0 +1,109 @@
+#include "scheduler/room.h"
+
+#include "base/lists.h"
+#include "placement/preemption.h"
+#include "scheduler/pending.h"
+
+namespace tranche::scheduler {
+namespace {
+
+/// As kube-scheduler does, choose among some: a better plan is not worth holding up all pods.
+constexpr int kMostPlans = 100;
+
+bool isPassing(const PodRecord* record) {
+  return record->standing == Standing::Reserved || record->leavesBy.has_value();
+}
+
+struct Candidate {
+  NodeRecord* node;
+  std::vector<PodRecord*> lesser;
+  bool hasPassing;
+};
+
+std::vector<Candidate> candidatesAmong(Books& books, const kube::Pod& pod,
+                                       std::span<const std::string> nodes, Time now) {
+  std::vector<Candidate> candidates;
+  for (const std::string& name : nodes) {
+    NodeRecord* node = books.findNode(name);
+    if (!closureOf(node).empty()) {
+      continue;
+    }
+    std::vector<PodRecord*> lesser;
+    std::ranges::copy_if(node->pods, std::back_inserter(lesser), [&](const PodRecord* other) {
+      const bool isStuck = other->leavesBy && *other->leavesBy < now;
+      return other->pod.priority < pod.priority && !other->footprint.empty() && !isStuck &&
+             (other->standing == Standing::Bound || other->standing == Standing::Reserved);
+    });
+    if (!lesser.empty()) {
+      const bool hasPassing = std::ranges::any_of(lesser, isPassing);
+      candidates.push_back({node, std::move(lesser), hasPassing});
+    }
+  }
+  std::ranges::sort(candidates, {}, [](const Candidate& candidate) {
+    return std::pair(!candidate.hasPassing, candidate.node->ordinal);
+  });
+  return candidates;
+}
+
+std::optional<placement::Preemption> planOn(const Books& books, const kube::Pod& pod,
+                                            placement::Placer& placer, Candidate& candidate) {
+  // The youngest first, which loses the least work.
+  std::ranges::sort(candidate.lesser, std::greater(), [](const PodRecord* record) {
+    return std::tie(record->pod.created, record->pod.ref.name);
+  });
+  // The API server evicts no pod that has two budgets. Those get the first, which allows nothing.
+  std::vector<const kube::Budget*> budgets{nullptr};
+  std::vector<int> allowed{0};
+  std::vector<placement::Occupant> occupants;
+  for (const PodRecord* record : candidate.lesser) {
+    placement::Occupant& occupant = occupants.emplace_back(
+        placement::Occupant{&record->footprint, record->pod.priority, isPassing(record)});
+    const std::vector<const kube::Budget*> covering = books.budgetsOver(record->pod);
+    if (covering.empty()) {
+      continue;
+    }
+    const kube::Budget* budget = covering.size() == 1 ? covering.front() : nullptr;
+    if (budget != nullptr && !contains(budgets, budget)) {
+      budgets.push_back(budget);
+      allowed.push_back(budget->disruptionsAllowed);
+    }
+    occupant.budget = std::ranges::find(budgets, budget) - budgets.begin();
+  }
+  return planPreemption(pod.request, placer, candidate.node->node, occupants, allowed);
+}
+
+}  // namespace
+
+std::optional<Room> findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer,
+                             std::span<const std::string> nodes, Time now) {
+  std::optional<Room> room;
+  placement::Harm leastHarm;
+  int plans = 0;
+  for (Candidate& candidate : candidatesAmong(books, pod, nodes, now)) {
+    if (room && (leastHarm.evictions == 0 || (plans >= kMostPlans && !candidate.hasPassing))) {
+      break;
+    }
+    std::optional<placement::Preemption> plan = planOn(books, pod, placer, candidate);
+    plans += plan ? 1 : 0;
+    if (plan && (!room || plan->harm < leastHarm)) {
+      leastHarm = plan->harm;
+      room = {candidate.node, std::move(plan->booking), {}};
+      for (const size_t occupant : plan->displaced) {
+        room->displaced.push_back(candidate.lesser[occupant]);
+      }
+    }
+  }
+  return room;
+}
+
+bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer) {
+  placement::Node cleared = node.node;
+  for (const PodRecord* other : node.pods) {
+    if (other->pod.priority < pod.priority || other->pod.ref.uid == pod.ref.uid) {
+      vacate(cleared, other->footprint);
+    }
+  }
+  return placer.costOn(cleared).has_value();
+}
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,29 @@
+// Making room for an important pod.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "placement/placer.h"
+#include "scheduler/books.h"
+
+namespace tranche::scheduler {
+
+struct Room {
+  NodeRecord* node;
+  placement::Booking booking;
+  /// Pods to evict, pods that are leaving already, and reservations of lesser pods.
+  std::vector<PodRecord*> displaced;
+};
+
+/// The least harmful room on any of `nodes`. Room that pods are already leaving harms nobody, so
+/// asking again while they go evicts no more.
+std::optional<Room> findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer,
+                             std::span<const std::string> nodes, Time now);
+
+/// Whether the pod would fit if every less important one left the node.
+bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer);
+
+}  // namespace tranche::scheduler

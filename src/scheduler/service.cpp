@@ -1,0 +1,87 @@
+#include "scheduler/service.h"
+
+#include <spdlog/spdlog.h>
+
+#include "scheduler/metrics.h"
+
+namespace tranche::scheduler {
+namespace {
+
+/// Each Binding waits for a write to etcd, so many are kept in flight.
+constexpr size_t kBindThreads = 16;
+constexpr size_t kWebhookThreads = 2;
+
+}  // namespace
+
+Service::Service(kube::Transport& api, Settings settings)
+    : settings_(std::move(settings)),
+      outbox_(api),
+      events_(outbox_, settings_.admission.schedulerNames.front()),
+      mirror_(api, books_, settings_.device, outbox_, events_),
+      leadership_(api, settings_.leadership,
+                  {.rebuild = [this] { mirror_.rebuild(); },
+                   .isRebuilt = [this] { return mirror_.isRebuilt(); },
+                   .everyInterval =
+                       [this] { books_.with([](Books& books) { books.expire(Clock::now()); }); }}),
+      extender_({api, books_, settings_.device, leadership_, outbox_, events_, tally_}),
+      webhook_(
+          settings_.admission, settings_.device,
+          [this](const kube::Pod& pod) {
+            return books_.with([&](const Books& books) { return books.allowance(pod); });
+          },
+          tally_) {
+  const auto listen = [&](const char* what, const http::Server::Options& options,
+                          std::vector<http::Route> routes) {
+    const uint16_t port = servers_.emplace_back(options, withProbes(std::move(routes))).port();
+    spdlog::info("serving the {} on {}:{}", what, options.address.host, port);
+  };
+  listen("extender", settings_.extender,
+         {timed("filter", 1, std::bind_front(&Extender::filter, &extender_)),
+          timed("prioritize", 1, std::bind_front(&Extender::prioritize, &extender_)),
+          timed("preempt", 1, std::bind_front(&Extender::preempt, &extender_)),
+          timed("bind", kBindThreads, std::bind_front(&Extender::bind, &extender_))});
+  if (settings_.webhook.tls) {
+    listen("webhook", settings_.webhook,
+           {timed("webhook", kWebhookThreads, std::bind_front(&Webhook::mutate, &webhook_)),
+            timed("guard", kWebhookThreads, std::bind_front(&Webhook::validate, &webhook_))});
+  }
+  listen("metrics", settings_.metrics,
+         {{"GET", "/metrics", [this](const std::string& /*body*/) {
+             return http::Response{
+                 200,
+                 renderMetrics(books_, tally_, settings_.device,
+                               {leadership_.term().has_value(), settings_.withLegacyMetrics}),
+                 "text/plain; version=0.0.4; charset=utf-8"};
+           }}});
+}
+
+Service::~Service() {
+  // The servers wait for their handlers, which may be waiting to lead or to read a pod back.
+  leadership_.resign();
+}
+
+http::Route Service::timed(const std::string& verb, size_t threads,
+                           std::function<http::Response(const std::string&)> handle) {
+  return {"POST", "/" + verb,
+          [this, verb, handle = std::move(handle)](const std::string& body) {
+            const Time start = Clock::now();
+            http::Response response = handle(body);
+            tally_.took(verb, Clock::now() - start);
+            return response;
+          },
+          threads};
+}
+
+std::vector<http::Route> Service::withProbes(std::vector<http::Route> routes) {
+  routes.push_back({"GET", "/healthz", [this](const std::string& /*body*/) {
+                      return books_.with([](Books&) { return http::Response{200, "ok\n"}; });
+                    }});
+  routes.push_back({"GET", "/readyz", [this](const std::string& /*body*/) {
+                      return mirror_.hasEverListed()
+                                 ? http::Response{200, "ok\n"}
+                                 : http::Response{503, "the cluster has not been listed yet\n"};
+                    }});
+  return routes;
+}
+
+}  // namespace tranche::scheduler

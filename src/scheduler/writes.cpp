@@ -1,0 +1,125 @@
+#include "scheduler/writes.h"
+
+#include <fmt/format.h>
+
+#include "kube/backoff.h"
+#include "kube/json.h"
+#include "kube/keys.h"
+#include "scheduler/leadership.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using kube::Json;
+using Fate = BindOutcome::Fate;
+
+kube::Call bindingCall(const Settled& settled) {
+  Json binding{{"apiVersion", "v1"},
+               {"kind", "Binding"},
+               {"metadata", {{"name", settled.pod.name}, {"uid", settled.pod.uid}}},
+               {"target", {{"kind", "Node"}, {"name", settled.node}}}};
+  if (!settled.booking.empty()) {
+    const std::string booking = kube::formatBooking(settled.booking);
+    const std::string now = std::to_string(std::time(nullptr));
+    binding["metadata"]["annotations"] = {
+        {kube::kBookedNode, settled.node}, {kube::kBooking, booking},
+        {kube::kToAllocate, booking},      {kube::kBookedAt, now},
+        {kube::kBoundAt, now},             {kube::kBindPhase, "allocating"}};
+  }
+  return {.method = "POST",
+          .path = fmt::format("{}/binding?timeout={}ms", settled.pod.path(), kBindingTimeout.count()),
+          .body = kube::toText(binding),
+          .timeout = kLandingTime};
+}
+
+/// Unknown if the pod cannot be read, or is still unbound and a Binding `mayYetLand`.
+Fate readBack(kube::Transport& api, const Settled& settled, bool mayYetLand) {
+  const kube::Reply reply = api.send({.path = settled.pod.path(), .timeout = kLandingTime});
+  const Result<Json> pod = kube::parseJson(reply.body);
+  if (reply.status == 404) {
+    return Fate::Refused;
+  }
+  if (!reply.isOk() || !pod) {
+    return Fate::Unknown;
+  }
+  const std::string& node = kube::textAt(*pod, "spec", "nodeName");
+  if (kube::textAt(*pod, "metadata", "uid") != settled.pod.uid) {
+    return Fate::Refused;
+  }
+  return node == settled.node ? Fate::Bound : node.empty() && mayYetLand ? Fate::Unknown : Fate::Refused;
+}
+
+kube::Reply evictOne(kube::Transport& api, const kube::PodRef& pod, bool isDry,
+                     const std::function<bool()>& leads) {
+  kube::Reply reply;
+  // The first is unknown before Kubernetes 1.22.
+  for (const char* version : {"policy/v1", "policy/v1beta1"}) {
+    const Json eviction{{"apiVersion", version},
+                        {"kind", "Eviction"},
+                        {"metadata", {{"name", pod.name}, {"namespace", pod.space}}},
+                        {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
+    reply = api.send({.method = "POST",
+                      .path = pod.path() + (isDry ? "/eviction?dryRun=All" : "/eviction"),
+                      .body = kube::toText(eviction),
+                      .timeout = 5s,
+                      .maySend = leads});
+    if (reply.status != 400) {
+      break;
+    }
+  }
+  return reply;
+}
+
+}  // namespace
+
+BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
+                        const std::function<bool()>& leads, kube::Millis landingTime) {
+  constexpr int kMostTries = 3;
+  kube::Call call = bindingCall(settled);
+  call.maySend = leads;
+  kube::Backoff backoff;
+  kube::Reply reply;
+  std::optional<Time> landedBy;
+  // A pod is bound once, so a second try is harmless, and one that succeeds shuts out the first.
+  for (int tries = 1;; ++tries) {
+    reply = api.send(call);
+    if (reply.isOk()) {
+      return {Fate::Bound};
+    }
+    if (reply.isInDoubt()) {
+      landedBy = Clock::now() + landingTime;
+    }
+    if (tries == kMostTries || !reply.isWorthRetrying() || !leads()) {
+      break;
+    }
+    backoff.wait({}, std::min<kube::Millis>(reply.retryAfter, 2s));
+  }
+  if (!landedBy) {
+    return {Fate::Refused, reply.problem()};
+  }
+  for (backoff.reset(); leads(); backoff.wait({})) {
+    if (const Fate fate = readBack(api, settled, Clock::now() < *landedBy); fate != Fate::Unknown) {
+      return {fate, fate == Fate::Bound ? "" : reply.problem()};
+    }
+  }
+  return {Fate::Unknown, reply.problem()};
+}
+
+Evicted evict(kube::Transport& api, std::span<const kube::PodRef> victims,
+              const std::function<bool()>& leads) {
+  Evicted evicted;
+  for (const bool isDry : {true, false}) {
+    for (const kube::PodRef& victim : victims) {
+      const kube::Reply reply = evictOne(api, victim, isDry, leads);
+      if (!reply.isOk() && reply.status != 404) {
+        evicted.problem = fmt::format("cannot evict {}: {}", victim.fullName(), reply.problem());
+        return evicted;
+      }
+      evicted.count += isDry ? 0 : 1;
+    }
+  }
+  return evicted;
+}
+
+}  // namespace tranche::scheduler

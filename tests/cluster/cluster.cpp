@@ -1,0 +1,201 @@
+#include "cluster/cluster.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <atomic>
+#include <future>
+
+#include "base/failure.h"
+#include "base/lists.h"
+#include "kube/formats.h"
+#include "kube/keys.h"
+
+namespace tranche::test {
+namespace {
+
+using kube::annotation;
+using kube::itemsAt;
+using kube::textAt;
+using kube::textOf;
+
+const std::string kScript = kSource / "tests/cluster/cluster.sh";
+
+void putKubernetesOnPath() {
+  static const int kDone =
+      setenv("PATH", (TRANCHE_DEPS_DIR "/kubernetes-1.34/bin:" + std::string(getenv("PATH"))).c_str(), 1);
+  static_cast<void>(kDone);
+}
+
+std::string outputOf(const Command& command) {
+  cli::Child child(command, {});
+  if (child.finish(kPatience) != 0) {
+    fail(fmt::format("{}: {}", fmt::join(command, " "), child.errors()));
+  }
+  return child.unread();
+}
+
+void inParallel(std::span<const Json> objects, const std::function<void(const Json&)>& act) {
+  std::atomic<size_t> next = 0;
+  std::array<std::future<void>, 4> workers;
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (size_t i = next++; i < objects.size(); i = next++) {
+        act(objects[i]);
+      }
+    });
+  }
+  for (std::future<void>& worker : workers) {
+    worker.get();
+  }
+}
+
+}  // namespace
+
+bool soon(const std::function<bool()>& condition) {
+  return eventually(condition, 50ms);
+}
+
+std::string Cluster::obstacle() {
+  putKubernetesOnPath();
+  cli::Child check({kScript, "check"}, {});
+  return check.finish(kPatience) == 0 ? "" : check.errors();
+}
+
+Cluster::Cluster(const Command& parts) {
+  putKubernetesOnPath();
+  holder_ = std::make_unique<cli::Child>(Command{kScript, "hold", scratch_ / "cluster"} + parts,
+                                         Variables{});
+  const std::optional<std::string> pid = holder_->readLine(4 * kPatience);
+  if (!pid) {
+    throw std::runtime_error(holder_->errors());
+  }
+  const File network = File::open(("/proc/" + *pid + "/ns/net").c_str(), O_RDONLY);
+  if (setns(network.get(), CLONE_NEWNET) != 0) {
+    throw Failure(Error::fromErrno("cannot enter the cluster's network"));
+  }
+  api_ = kube::connect(orFail(kube::readKubeconfig(file("kubeconfig"))), "test");
+  kubectl({"create", "--filename", kSource / "deploy/rbac.yaml"});
+  renewToken();
+  writeFile(schedulerKubeconfig(), R"(
+current-context: test
+contexts: [{name: test, context: {cluster: test, user: scheduler}}]
+clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: cluster/tls.crt}}]
+users: [{name: scheduler, user: {tokenFile: token}}]
+)");
+}
+
+Cluster::~Cluster() {
+  holder_->finish(kPatience);
+}
+
+void Cluster::renewToken() {
+  const Json token =
+      call("POST", "/api/v1/namespaces/kube-system/serviceaccounts/tranche-scheduler/token",
+           {{"spec", {{"expirationSeconds", 7200}}}});
+  writeFile(scratch_ / "new-token", textAt(token, "status", "token"));
+  fs::rename(scratch_ / "new-token", scratch_ / "token");
+}
+
+kube::Reply Cluster::send(const std::string& method, const std::string& path, const Json& body) {
+  return api_->send({.method = method,
+                     .path = path,
+                     .body = body.is_null() ? "" : kube::toText(body),
+                     .contentType = method == "PATCH" ? "application/merge-patch+json" : "application/json"});
+}
+
+Json Cluster::call(const std::string& method, const std::string& path, const Json& body) {
+  const kube::Reply reply = send(method, path, body);
+  if (!reply.isOk()) {
+    fail(method, " ", path, ": ", reply.problem());
+  }
+  return orFail(kube::parseJson(reply.body));
+}
+
+std::string Cluster::kubectl(const Command& arguments) {
+  return outputOf(Command{"kubectl", "--kubeconfig", file("kubeconfig"), "--cache-dir",
+                          scratch_ / "cache"} + arguments);
+}
+
+void Cluster::kill(const std::string& program) {
+  outputOf({kScript, "kill", scratch_ / "cluster", program});
+}
+
+void Cluster::addNodes(std::span<const Json> nodes) {
+  inParallel(nodes, [&](const Json& node) { call("POST", kNodes, node); });
+}
+
+kube::Reply Cluster::tryPod(const Json& pod) {
+  Json tolerant = pod;
+  tolerant["metadata"].erase("uid");
+  tolerant["spec"]["tolerations"] = {{{"operator", "Exists"}}};
+  return send("POST", kPods, tolerant);
+}
+
+void Cluster::addPod(const Json& pod) {
+  if (const kube::Reply reply = tryPod(pod); !reply.isOk()) {
+    fail("creating a pod: ", reply.problem());
+  }
+}
+
+void Cluster::addPods(std::span<const Json> pods) {
+  inParallel(pods, [&](const Json& pod) { addPod(pod); });
+}
+
+void Cluster::removePod(const std::string& name) {
+  call("DELETE", kPods + "/" + name + "?gracePeriodSeconds=0");
+}
+
+std::string Cluster::awaitNodeOf(const std::string& pod) {
+  std::string node;
+  if (!soon([&] { return !(node = textAt(get(kPods + "/" + pod), "spec", "nodeName")).empty(); })) {
+    fail(pod, " was not bound; its events:\n", eventsOf(pod));
+  }
+  return node;
+}
+
+size_t Cluster::countPods(const std::string& fieldSelector) {
+  return itemsAt(get(kPods + "?fieldSelector=" + kube::urlEscaped(fieldSelector)), "items").size();
+}
+
+std::string Cluster::eventsOf(const std::string& name) {
+  const Json events = get("/api/v1/events?fieldSelector=involvedObject.name%3D" + name);
+  std::string lines;
+  for (const Json& event : itemsAt(events, "items")) {
+    lines += textAt(event, "reason") + ": " + textAt(event, "message") + "\n";
+  }
+  return lines;
+}
+
+Cluster::Audit Cluster::audit() {
+  std::map<std::pair<std::string, std::string>, placement::Use> left;
+  const Json nodes = get(kNodes);
+  for (const Json& node : itemsAt(nodes, "items")) {
+    for (const auto& card : orFail(kube::parseRegister(textOf(annotation(node, kube::kRegister))))) {
+      left[{textAt(node, "metadata", "name"), card.uuid}] = card.capacity;
+    }
+  }
+  Audit audit;
+  const Json pods = get(kPods + "?fieldSelector=spec.nodeName!%3D");
+  for (const Json& pod : itemsAt(pods, "items")) {
+    ++audit.bound;
+    const std::string& node = textAt(pod, "spec", "nodeName");
+    const placement::Booking booking = kube::parseBooking(textOf(annotation(pod, kube::kBooking))).booking;
+    const std::string& asked = textAt(pod["spec"]["containers"][0], "resources", "limits", "nvidia.com/gpu");
+    if (!asked.empty() && (booking.size() != 1 || std::to_string(booking[0].size()) != asked)) {
+      audit.faults.push_back(textAt(pod, "metadata", "name") + " has no proper booking");
+      continue;
+    }
+    for (const placement::Slot& slot : booking.empty() ? std::vector<placement::Slot>() : booking[0]) {
+      const placement::Use& now = left[{node, slot.uuid}] -= {1, slot.memory, slot.cores};
+      audit.bookedMiB += slot.memory;
+      if (std::min({now.slots, now.memory, now.cores}) < 0) {
+        audit.faults.push_back(slot.uuid + " is overbooked");
+      }
+    }
+  }
+  return audit;
+}
+
+}  // namespace tranche::test

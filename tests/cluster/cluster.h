@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "kube/transport.h"
+#include "support/host.h"
+#include "support/manifests.h"
+
+namespace tranche::test {
+
+inline const std::string kPods = "/api/v1/namespaces/default/pods";
+inline const std::string kNodes = "/api/v1/nodes";
+inline const fs::path kSource = TRANCHE_SOURCE_DIR;
+
+/// Polls gently enough for an API server.
+bool soon(const std::function<bool()>& condition);
+
+/// A real cluster from cluster.sh. The calling thread, and whatever it starts from then on, is in
+/// the cluster's network. Helpers throw if the API server refuses them.
+class Cluster {
+ public:
+  /// Why none can run here, or nothing.
+  static std::string obstacle();
+
+  /// `parts` are those of cluster.sh. It always has etcd, the API server and deploy/rbac.yaml.
+  explicit Cluster(const Command& parts = {"none"});
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+  ~Cluster();
+
+  /// tls.crt and tls.key serve 127.0.0.1, and are also the authority and a client certificate.
+  std::string file(const std::string& name) const { return scratch_ / ("cluster/" + name); }
+  std::string scratchFile(const std::string& name) const { return scratch_ / name; }
+  /// For the scheduler's service account, with a token in a file that `renewToken` replaces.
+  std::string schedulerKubeconfig() const { return scratch_ / "kubeconfig"; }
+  void renewToken();
+
+  kube::Reply send(const std::string& method, const std::string& path, const Json& body = {});
+  Json call(const std::string& method, const std::string& path, const Json& body = {});
+  Json get(const std::string& path) { return call("GET", path); }
+  std::string kubectl(const Command& arguments);
+  /// It starts again by itself.
+  void kill(const std::string& program);
+
+  /// No kubelet stands behind these, so the pods are made to tolerate every taint.
+  void addNodes(std::span<const Json> nodes);
+  kube::Reply tryPod(const Json& pod);
+  void addPod(const Json& pod);
+  void addPods(std::span<const Json> pods);
+  void removePod(const std::string& name);
+
+  /// Waits for the pod to be bound.
+  std::string awaitNodeOf(const std::string& pod);
+  size_t countPods(const std::string& fieldSelector);
+  /// "Reason: message", a line for each.
+  std::string eventsOf(const std::string& name);
+
+  struct Audit {
+    size_t bound = 0;
+    int64_t bookedMiB = 0;
+    /// Cards that are overbooked, and GPU pods with no proper booking.
+    std::vector<std::string> faults;
+  };
+  /// Adds up the annotations of all bound pods, with none of the scheduler's arithmetic.
+  Audit audit();
+
+ private:
+  Scratch scratch_;
+  std::unique_ptr<cli::Child> holder_;
+  std::unique_ptr<kube::Transport> api_;
+};
+
+}  // namespace tranche::test

@@ -1,0 +1,126 @@
+#include "cluster/replica.h"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "base/failure.h"
+#include "base/lists.h"
+
+namespace tranche::test {
+namespace {
+
+/// So that nothing outlives a test that is killed.
+const Command kDiesWithUs{"setpriv", "--pdeathsig", "KILL"};
+
+void replace(std::string& text, const std::string& old, const std::string& fresh) {
+  text.replace(text.find(old), old.size(), fresh);
+}
+
+}  // namespace
+
+std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
+  std::string config = readFile(kSource / "deploy/kube-scheduler.yaml");
+  replace(config, "clientConnection:", "clientConnection:\n  kubeconfig: " + cluster.schedulerKubeconfig());
+  // A shorter Lease, for quicker changes of leader.
+  replace(config, "leaderElection:",
+          "leaderElection:\n  leaseDuration: 9s\n  renewDeadline: 6s\n  retryPeriod: 1s");
+  replace(config, "http://127.0.0.1:9396",
+          usesTls ? fmt::format("https://127.0.0.1:{0}\n    enableHTTPS: true\n"
+                                "    tlsConfig: {{caFile: {1}, certFile: {1}, keyFile: {2}}}",
+                                extenderPort(index), cluster.file("tls.crt"), cluster.file("tls.key"))
+                  : fmt::format("http://127.0.0.1:{}", extenderPort(index)));
+  const std::string name = fmt::format("replica-{}", index);
+  writeFile(cluster.scratchFile(name), config);
+  return std::make_unique<cli::Child>(
+      kDiesWithUs + Command{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name,
+                            "kube-scheduler", "--secure-port=0", "--config", cluster.scratchFile(name)},
+      Variables{});
+}
+
+Replica::Replica(Cluster& cluster, Options options) : cluster_(cluster), options_(std::move(options)) {
+  restartExtender();
+  restartKubeScheduler();
+}
+
+Replica::~Replica() {
+  if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) {
+    for (const cli::Child* child : {extender_.get(), kubeScheduler_.get()}) {
+      const std::string log = child == nullptr ? "" : child->errors();
+      fmt::print(stderr, "replica {}:\n{}\n", options_.index,
+                 log.substr(log.size() - std::min<size_t>(log.size(), 3000)));
+    }
+  }
+}
+
+void Replica::restartExtender() {
+  const auto address = [&](int base) { return fmt::format("127.0.0.1:{}", port(base)); };
+  Command command{kBuild / "bin/tranche-scheduler",
+                  "--kubeconfig=" + cluster_.schedulerKubeconfig(),
+                  "--lease=kube-system/tranche",
+                  fmt::format("--lease-holder=replica-{}", options_.index),
+                  "--trusted-user=system:serviceaccount:kube-system:tranche-scheduler",
+                  "--extender-address=" + address(extenderPort(0)),
+                  "--webhook-address=" + address(9443),
+                  "--metrics-address=" + address(9395),
+                  "--cert-file=" + cluster_.file("tls.crt"),
+                  "--key-file=" + cluster_.file("tls.key")};
+  if (options_.usesTls) {
+    command.push_back("--extender-client-ca-file=" + cluster_.file("tls.crt"));
+  }
+  extender_.reset();
+  extender_ = std::make_unique<cli::Child>(kDiesWithUs + command + options_.flags, Variables{});
+  if (!soon([&] { return !metrics().empty() || !extender_->errors().empty(); })) {
+    fail("tranche-scheduler did not start");
+  }
+}
+
+void Replica::restartKubeScheduler() {
+  kubeScheduler_.reset();
+  kubeScheduler_ = startKubeScheduler(cluster_, options_.index, options_.usesTls);
+}
+
+void Replica::signal(int number) const {
+  ::kill(extender_->pid(), number);
+  ::kill(kubeScheduler_->pid(), number);
+}
+
+void Replica::installWebhooks() {
+  std::string webhooks = readFile(kSource / "deploy/webhooks.yaml");
+  const Json authority = orFail(kube::parseJson(cluster_.kubectl(
+      {"config", "view", "--flatten", "--output", "jsonpath={.clusters[0].cluster}"})));
+  for (const std::string path : {"/webhook", "/guard"}) {
+    replace(webhooks, "service: {namespace: kube-system, name: tranche-scheduler, path: " + path + "}",
+            fmt::format("{{url: 'https://127.0.0.1:{}{}', caBundle: {}}}", port(9443), path,
+                        kube::textAt(authority, "certificate-authority-data")));
+  }
+  writeFile(cluster_.scratchFile("webhooks.yaml"), webhooks);
+  cluster_.kubectl({"create", "--filename", cluster_.scratchFile("webhooks.yaml")});
+  const auto isDenied = [&](const Json& pod) {
+    return cluster_.send("POST", kPods + "?dryRun=All", pod).problem().find("denied the request") !=
+           std::string::npos;
+  };
+  if (!soon([&] {
+        return isDenied(PodJson("probe", {{"gpumem", "4Gi"}})) &&
+               isDenied(sharePod("probe", 1).bookedOn("n", ";").with("/metadata/labels/hami.io~1webhook", "ignore"));
+      })) {
+    fail("the webhooks are not being called");
+  }
+}
+
+std::string Replica::metrics() const {
+  kube::Credentials plain;
+  plain.server = fmt::format("http://127.0.0.1:{}", port(9395));
+  const kube::Reply reply = kube::connect(plain, "test")->send({.path = "/metrics"});
+  return reply.isOk() ? reply.body : "";
+}
+
+double Replica::metric(const std::string& prefix) const {
+  double sum = 0;
+  for (const std::string& line : splitList(metrics(), '\n')) {
+    sum += line.starts_with(prefix) ? std::stod(line.substr(line.rfind(' '))) : 0;
+  }
+  return sum;
+}
+
+}  // namespace tranche::test

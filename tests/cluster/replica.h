@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cluster/cluster.h"
+
+namespace tranche::test {
+
+/// The stock kube-scheduler with deploy/kube-scheduler.yaml, under the host name replica-<index>.
+/// Its extender is on port `extenderPort(index)`.
+std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls = false);
+
+constexpr int extenderPort(int index) {
+  return 9396 + 10 * index;
+}
+
+/// What one scheduler pod would hold: tranche-scheduler and its kube-scheduler.
+class Replica {
+ public:
+  struct Options {
+    int index = 0;
+    Command flags{};
+    /// Between the two, with a client certificate.
+    bool usesTls = false;
+  };
+
+  explicit Replica(Cluster& cluster) : Replica(cluster, Options{}) {}
+  Replica(Cluster& cluster, Options options);
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+  /// Shows the logs if a test has failed.
+  ~Replica();
+
+  /// Both kill what ran before, as a container's restart would.
+  void restartExtender();
+  void restartKubeScheduler();
+  void killExtender() { extender_.reset(); }
+  /// To both.
+  void signal(int number) const;
+
+  /// deploy/webhooks.yaml, pointed at this replica. Returns once they are being called.
+  void installWebhooks();
+
+  std::string metrics() const;
+  /// The sum of the samples whose line starts so.
+  double metric(const std::string& prefix) const;
+  bool leads() const { return metric("tranche_scheduler_leader") == 1; }
+  std::string log() const { return extender_->errors(); }
+
+ private:
+  int port(int base) const { return base + 10 * options_.index; }
+
+  Cluster& cluster_;
+  Options options_;
+  std::unique_ptr<cli::Child> extender_;
+  std::unique_ptr<cli::Child> kubeScheduler_;
+};
+
+}  // namespace tranche::test
