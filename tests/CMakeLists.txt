@@ -6,13 +6,18 @@ include_directories(.)
 
 set(TRANCHE_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "What ./dev fetches from conda-forge")
 
-# tranche_test(name [SERIAL] SOURCES file... LIBRARIES library...)
+# tranche_test(name [SERIAL] [SANITIZED] SOURCES file... LIBRARIES library...)
 function(tranche_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SERIAL" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SERIAL;SANITIZED" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests spend their time in other processes, and compile much sooner so.
   target_compile_options(${name} PRIVATE -O0)
+  if(arg_SANITIZED)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${name} PRIVATE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${name} PRIVATE ${sanitizers})
+  endif()
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 RUN_SERIAL ${arg_SERIAL} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
@@ -36,7 +41,7 @@ target_link_libraries(test_host PUBLIC tranche_child sim_machine GTest::gmock)
 
 tranche_test(process_test
   SOURCES process/bench_test.cpp process/compute_test.cpp process/memory_test.cpp
-    process/run_test.cpp
+    process/replay_test.cpp process/run_test.cpp
   LIBRARIES test_host tranche_loads nlohmann_json::nlohmann_json)
 # Several busy processes each need a core now and then.
 tranche_test(sharing_test SERIAL
@@ -45,9 +50,10 @@ tranche_test(sharing_test SERIAL
 add_subdirectory(loader)
 
 add_library(test_manifests STATIC support/manifests.cpp)
-target_compile_options(test_manifests PRIVATE -O0)
 target_link_libraries(test_manifests PUBLIC tranche_kube)
+add_subdirectory(scheduler)
 add_subdirectory(cluster)
+add_subdirectory(fuzz)
 
 find_package(benchmark REQUIRED)
 add_executable(scheduler_bench bench/scheduler_bench.cpp)

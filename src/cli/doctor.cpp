@@ -6,10 +6,10 @@
 #include <fstream>
 #include <functional>
 
+#include "base/failure.h"
 #include "cli/bench/lab.h"
 #include "cli/bench/worker.h"
 #include "cli/census.h"
-#include "base/failure.h"
 #include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "cli/unknown_calls.h"

@@ -2,11 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/failure.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/demo.h"
 #include "cli/bench/worker.h"
 #include "cli/doctor.h"
-#include "base/failure.h"
 #include "cli/replay/replay.h"
 #include "cli/run.h"
 #include "cli/set.h"

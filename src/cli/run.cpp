@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "base/environment.h"
-#include "cli/census.h"
 #include "base/failure.h"
+#include "cli/census.h"
 #include "cli/installation.h"
 #include "cli/inventory.h"
 #include "cli/observe.h"

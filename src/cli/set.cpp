@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
+#include "base/failure.h"
 #include "base/file.h"
 #include "cli/census.h"
-#include "base/failure.h"
 #include "cli/status.h"
 #include "cli/tenant_files.h"
 #include "state/units.h"

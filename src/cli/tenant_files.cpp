@@ -7,10 +7,10 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/failure.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/random.h"
-#include "base/failure.h"
 #include "state/folder.h"
 #include "state/ledger.h"
 

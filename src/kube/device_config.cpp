@@ -32,7 +32,8 @@ class SectionReader {
   void read(std::string_view key, bool& setting) {
     if (const std::string* text = scalar(key)) {
       const auto isOneOf = [&](std::initializer_list<std::string_view> words) {
-        return std::ranges::any_of(words, [&](auto word) { return equalsIgnoringCase(*text, word); });
+        return std::ranges::any_of(words,
+                                   [&](auto word) { return equalsIgnoringCase(*text, word); });
       };
       setting = isOneOf({"true", "yes", "on"});
       if (!setting && !isOneOf({"false", "no", "off"})) {

@@ -18,42 +18,46 @@ constexpr size_t kLongestMessage = 8192;
 
 void Events::warn(const PodRef& pod, std::string_view reason, std::string_view message,
                   std::string_view topic) {
-  if (isNews(fmt::format("{} {} {}", pod.uid, reason, topic), message)) {
-    post(Outbox::Rank::Warning, "Pod", pod, reason, message);
-  }
+  warnOnce(fmt::format("{} {} {}", pod.uid, reason, topic), message,
+           callFor("Warning", "Pod", pod, reason, message));
 }
 
 void Events::note(const PodRef& pod, std::string_view reason, std::string_view message) {
-  post(Outbox::Rank::Notice, "Pod", pod, reason, message);
+  outbox_.post(Outbox::Rank::Notice, callFor("Normal", "Pod", pod, reason, message));
 }
 
 void Events::warnOfNode(const std::string& node, std::string_view reason,
                         std::string_view message) {
-  if (isNews(fmt::format("{} {}", node, reason), message)) {
-    // kubectl describe looks for a node's events with its name as the UID.
-    post(Outbox::Rank::Warning, "Node", {node, "", node}, reason, message);
-  }
+  // kubectl describe looks for a node's events with its name as the UID.
+  warnOnce(fmt::format("{} {}", node, reason), message,
+           callFor("Warning", "Node", {node, "", node}, reason, message));
 }
 
-bool Events::isNews(const std::string& topic, std::string_view message) {
+void Events::warnOnce(const std::string& topic, std::string_view message, Call call) {
   const Said now{std::hash<std::string_view>()(message), Clock::now()};
-  const std::lock_guard lock(mutex_);
-  if (said_.size() == kMostTopics) {
-    said_.clear();
+  {
+    const std::lock_guard lock(memory_->mutex);
+    if (memory_->said.size() == kMostTopics) {
+      memory_->said.clear();
+    }
+    const auto [last, isFirst] = memory_->said.try_emplace(topic, now);
+    const auto gap = last->second.message == now.message ? kGapIfSame : kGapIfChanged;
+    if (!isFirst && now.when - last->second.when < gap) {
+      return;
+    }
+    last->second = now;
   }
-  const auto [last, isFirst] = said_.try_emplace(topic, now);
-  const auto gap = now.when - last->second.when;
-  if (!isFirst && (gap < kGapIfChanged || (last->second.message == now.message && gap < kGapIfSame))) {
-    return false;
-  }
-  last->second = now;
-  return true;
+  outbox_.post(Outbox::Rank::Warning, std::move(call), [memory = memory_, topic] {
+    const std::lock_guard lock(memory->mutex);
+    memory->said.erase(topic);
+  });
 }
 
-void Events::post(Outbox::Rank rank, std::string_view kind, const PodRef& subject,
-                  std::string_view reason, std::string_view message) {
+Call Events::callFor(std::string_view type, std::string_view kind, const PodRef& subject,
+                     std::string_view reason, std::string_view message) const {
   const auto now = std::chrono::system_clock::now();
-  const std::string time = fmt::format("{:%FT%TZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(now)));
+  const std::string time =
+      fmt::format("{:%FT%TZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(now)));
   // A name may have 253 characters, and no part of it may end in a dash or a dot.
   const std::string stem = subject.name.substr(0, subject.name.find_last_not_of("-.", 200) + 1);
   const Json event{
@@ -64,17 +68,17 @@ void Events::post(Outbox::Rank rank, std::string_view kind, const PodRef& subjec
         {"namespace", subject.space},
         {"name", subject.name},
         {"uid", subject.uid}}},
-      {"type", rank == Outbox::Rank::Warning ? "Warning" : "Normal"},
+      {"type", type},
       {"reason", reason},
       {"message", message.substr(0, kLongestMessage)},
       {"source", {{"component", source_}}},
       {"firstTimestamp", time},
       {"lastTimestamp", time},
       {"count", 1}};
-  outbox_.post(rank, {.method = "POST",
-                      .path = fmt::format("/api/v1/namespaces/{}/events",
-                                          subject.space.empty() ? "default" : subject.space),
-                      .body = toText(event)});
+  return {.method = "POST",
+          .path = fmt::format("/api/v1/namespaces/{}/events",
+                              subject.space.empty() ? "default" : subject.space),
+          .body = toText(event)};
 }
 
 }  // namespace tranche::kube

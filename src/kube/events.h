@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -27,14 +28,19 @@ class Events {
     Clock::time_point when;
   };
 
-  bool isNews(const std::string& topic, std::string_view message);
-  void post(Outbox::Rank rank, std::string_view kind, const PodRef& subject,
-            std::string_view reason, std::string_view message);
+  /// Shared with the outbox, which may outlive us.
+  struct Memory {
+    std::mutex mutex;
+    std::unordered_map<std::string, Said> said;
+  };
+
+  void warnOnce(const std::string& topic, std::string_view message, Call call);
+  Call callFor(std::string_view type, std::string_view kind, const PodRef& subject,
+               std::string_view reason, std::string_view message) const;
 
   Outbox& outbox_;
   std::string source_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, Said> said_;
+  std::shared_ptr<Memory> memory_ = std::make_shared<Memory>();
 };
 
 }  // namespace tranche::kube

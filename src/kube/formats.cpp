@@ -149,13 +149,14 @@ std::string formatRegister(const Cards& cards) {
   return toText(json);
 }
 
-Result<std::vector<int>> parseLinks(std::string_view text, const Cards& cards) {
+Result<Links> parseLinks(std::string_view text, const Cards& cards) {
   const Result<Json> json = parseJson(text);
   if (!json || !json->is_array()) {
     return json ? Error("not a list") : json.error();
   }
   const size_t size = cards.size();
   std::vector<int> links(size * size);
+  std::string asymmetry;
   for (const Json& row : itemsOf(*json)) {
     const auto from = static_cast<size_t>(
         std::ranges::find(cards, textAt(row, "uuid"), &RegisteredCard::uuid) - cards.begin());
@@ -168,10 +169,12 @@ Result<std::vector<int>> parseLinks(std::string_view text, const Cards& cards) {
     for (size_t to = 0; to < from; ++to) {
       if (links[from * size + to] != links[to * size + from]) {
         links[from * size + to] = links[to * size + from] = 0;
+        asymmetry = fmt::format("{} and {} disagree on their link, which scores 0", cards[to].uuid,
+                                cards[from].uuid);
       }
     }
   }
-  return links;
+  return Links{std::move(links), std::move(asymmetry)};
 }
 
 ParsedBooking parseBooking(std::string_view text) {

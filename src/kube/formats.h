@@ -29,9 +29,15 @@ struct RegisteredCard {
 Result<std::vector<RegisteredCard>> parseRegister(std::string_view text);
 std::string formatRegister(const std::vector<RegisteredCard>& cards);
 
-/// Reads hami.io/node-nvidia-score into placement::Node::links. A pair whose two directions
-/// disagree scores 0.
-Result<std::vector<int>> parseLinks(std::string_view text, const std::vector<RegisteredCard>& cards);
+struct Links {
+  /// As placement::Node has them.
+  std::vector<int> scores;
+  /// Names a pair whose two directions disagree, if any. Such pairs score 0.
+  std::string asymmetry{};
+};
+
+/// Reads hami.io/node-nvidia-score.
+Result<Links> parseLinks(std::string_view text, const std::vector<RegisteredCard>& cards);
 
 struct ParsedBooking {
   /// The records that could be read.

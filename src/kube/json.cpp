@@ -3,22 +3,34 @@
 namespace tranche::kube {
 namespace {
 
-bool isTooDeep(std::string_view text) {
-  int depth = 0;
+/// The outermost lists and objects that lie too deep.
+std::vector<std::string_view> partsTooDeep(std::string_view text) {
+  std::vector<std::string_view> parts;
+  int64_t depth = 0;
   bool isInString = false;
-  for (size_t i = 0; i < text.size() && depth <= kDeepestJson; ++i) {
+  for (size_t i = 0; i < text.size(); ++i) {
     const char letter = text[i];
     if (letter == '"') {
       isInString = !isInString;
     } else if (isInString) {
       i += letter == '\\' ? 1 : 0;
-    } else if (letter == '[' || letter == '{') {
-      ++depth;
-    } else if (letter == ']' || letter == '}') {
-      --depth;
+    } else if ((letter == '[' || letter == '{') && depth++ == kDeepestJson) {
+      parts.push_back(text.substr(i));
+    } else if ((letter == ']' || letter == '}') && --depth == kDeepestJson) {
+      parts.back().remove_suffix(text.size() - i - 1);
     }
   }
-  return depth > kDeepestJson;
+  return parts;
+}
+
+Result<Json> parseShallow(std::string_view text) {
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    return Error("not JSON, at byte ", error.byte);
+  } catch (const Json::out_of_range&) {
+    return Error("JSON with a number out of range");
+  }
 }
 
 template <typename T>
@@ -31,16 +43,17 @@ const T& valueOrEmpty(const Json& json) {
 }  // namespace
 
 Result<Json> parseJson(std::string_view text) {
-  if (isTooDeep(text)) {
-    return Error("JSON nested deeper than ", kDeepestJson);
+  return partsTooDeep(text).empty() ? parseShallow(text)
+                                    : Error("JSON nested deeper than ", kDeepestJson);
+}
+
+Result<Json> parseReply(std::string_view text) {
+  std::string kept;
+  for (const std::string_view part : partsTooDeep(text)) {
+    kept.append(text.begin(), part.begin()).append("null");
+    text = {part.end(), text.end()};
   }
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    return Error("not JSON, at byte ", error.byte);
-  } catch (const Json::out_of_range&) {
-    return Error("JSON with a number out of range");
-  }
+  return parseShallow(kept.empty() ? text : std::string_view(kept.append(text)));
 }
 
 std::string toText(const Json& json) {
@@ -59,7 +72,8 @@ const std::string& textOf(const Json& json) {
 }
 
 std::optional<int64_t> numberOf(const Json& json) {
-  if (!json.is_number_integer() || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
+  if (!json.is_number_integer() ||
+      (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
     return std::nullopt;
   }
   return json.get<int64_t>();

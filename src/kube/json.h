@@ -17,6 +17,10 @@ constexpr int kDeepestJson = 100;
 
 Result<Json> parseJson(std::string_view text);
 
+/// For the API server's replies, where one odd object must not spoil a list: what is too deep reads
+/// as null.
+Result<Json> parseReply(std::string_view text);
+
 /// Bytes that are not UTF-8 are replaced.
 std::string toText(const Json& json);
 

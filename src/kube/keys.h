@@ -30,6 +30,9 @@ constexpr std::string_view kLinks = "hami.io/node-nvidia-score";
 constexpr std::string_view kAgent = "tranche.dev/agent";
 constexpr std::string_view kAgentOpen = "open";
 
+// On an unbound pod, where we change it only so that the pod is written.
+constexpr std::string_view kTouched = "tranche.dev/touched";
+
 // The booking, on pods. The first is also a label.
 constexpr std::string_view kBookedNode = "hami.io/vgpu-node";
 constexpr std::string_view kBooking = "hami.io/vgpu-devices-allocated";
@@ -39,6 +42,6 @@ constexpr std::string_view kBoundAt = "hami.io/bind-time";
 constexpr std::string_view kBindPhase = "hami.io/bind-phase";
 constexpr std::string_view kMigBooking = "hami.io/vgpu-mig-allocations";
 inline constexpr std::array kBookingKeys{kBookedNode, kBooking,   kToAllocate, kBookedAt,
-                                  kBoundAt,    kBindPhase, kMigBooking};
+                                         kBoundAt,    kBindPhase, kMigBooking};
 
 }  // namespace tranche::kube

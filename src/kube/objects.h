@@ -41,7 +41,8 @@ struct Pod {
   /// Why it cannot be placed anywhere, if so.
   std::string flaw;
 
-  /// Only what is to be believed: the pod has slots, and is bound to the node that the booking names.
+  /// Only what is to be believed: the pod has slots, and is bound to the node that the booking
+  /// names.
   ParsedBooking booked;
 };
 
@@ -50,7 +51,7 @@ struct Node {
   placement::Host allocatable;
   std::vector<RegisteredCard> cards;
   std::vector<std::string> cordoned;
-  std::vector<int> links;
+  Links links;
   /// Why it takes no GPU pods, if so.
   std::string closure;
   /// An annotation that cannot be read, if any.

@@ -17,13 +17,16 @@ constexpr Millis kTrickleGap = 200ms;
 Outbox::Outbox(Transport& api)
     : api_(api), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void Outbox::post(Rank rank, Call call) {
+void Outbox::post(Rank rank, Call call, std::function<void()> onLost) {
   const std::lock_guard lock(mutex_);
-  std::deque<Call>& queue = queues_[static_cast<size_t>(rank)];
+  std::deque<Letter>& queue = queues_[static_cast<size_t>(rank)];
   if (rank != Rank::Chore && queue.size() == kMostEvents) {
+    if (queue.front().onLost) {
+      queue.front().onLost();
+    }
     queue.pop_front();
   }
-  queue.push_back(std::move(call));
+  queue.push_back({std::move(call), std::move(onLost)});
   posted_.notify_one();
 }
 
@@ -33,11 +36,13 @@ void Outbox::giveWay() {
 }
 
 void Outbox::run(const std::stop_token& stop) {
-  const auto firstWaiting = [&] { return std::ranges::find_if_not(queues_, &std::deque<Call>::empty); };
+  const auto firstWaiting = [&] {
+    return std::ranges::find_if_not(queues_, &std::deque<Letter>::empty);
+  };
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested() &&
          posted_.wait(lock, stop, [&] { return firstWaiting() != queues_.end(); })) {
-    Call call = std::move(firstWaiting()->front());
+    auto [call, onLost] = std::move(firstWaiting()->front());
     firstWaiting()->pop_front();
     const Millis gap = Clock::now() < tricklesUntil_ ? kTrickleGap : kGap;
     lock.unlock();
@@ -49,6 +54,9 @@ void Outbox::run(const std::stop_token& stop) {
          tries < kMostTries && reply.isWorthRetrying() && backoff.wait(stop, reply.retryAfter);
          ++tries) {
       reply = api_.send(call);
+    }
+    if (reply.isWorthRetrying() && onLost) {
+      onLost();
     }
     // The object is gone, or an earlier try got through.
     const bool isMoot = reply.status == 404 || reply.status == 409;

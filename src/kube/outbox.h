@@ -15,11 +15,12 @@ namespace tranche::kube {
 class Outbox {
  public:
   /// In the order in which they are served. Only chores are never dropped.
-  enum class Rank { Warning, Chore, Notice };
+  enum class Rank { Urgent, Warning, Chore, Notice };
 
   explicit Outbox(Transport& api);
 
-  void post(Rank rank, Call call);
+  /// `onLost` is called if it is dropped, or if the API server stays away.
+  void post(Rank rank, Call call, std::function<void()> onLost = {});
 
   /// Slows to a trickle for a moment, to leave the API server to work that someone waits for.
   void giveWay();
@@ -27,12 +28,17 @@ class Outbox {
  private:
   using Clock = std::chrono::steady_clock;
 
+  struct Letter {
+    Call call;
+    std::function<void()> onLost;
+  };
+
   void run(const std::stop_token& stop);
 
   Transport& api_;
   std::mutex mutex_;
   std::condition_variable_any posted_;
-  std::array<std::deque<Call>, 3> queues_;
+  std::array<std::deque<Letter>, 4> queues_;
   Clock::time_point tricklesUntil_;
   std::jthread thread_;
 };

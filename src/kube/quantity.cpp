@@ -38,8 +38,8 @@ std::optional<Scale> scaleOf(std::string_view suffix) {
   if (!exponent) {
     return std::nullopt;
   }
-  return Scale{.ofTen = static_cast<int>(std::min(*exponent, kLargestExponent)) *
-                        (isNegative ? -1 : 1)};
+  return Scale{.ofTen =
+                   static_cast<int>(std::min(*exponent, kLargestExponent)) * (isNegative ? -1 : 1)};
 }
 
 /// The value times a power of ten, rounded up, and whether that was exact.

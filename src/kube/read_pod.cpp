@@ -114,7 +114,8 @@ placement::Labels quotaScopesOf(const Json& spec, const std::vector<ContainerSpe
   placement::Labels scopes{
       {at(spec, "activeDeadlineSeconds").is_null() ? "NotTerminating" : "Terminating", ""},
       {isBestEffort(containers) ? "BestEffort" : "NotBestEffort", ""}};
-  if (const std::string& priorityClass = textAt(spec, "priorityClassName"); !priorityClass.empty()) {
+  if (const std::string& priorityClass = textAt(spec, "priorityClassName");
+      !priorityClass.empty()) {
     scopes.emplace_back("PriorityClass", priorityClass);
   }
   if (hasAffinityAcrossNamespaces(spec)) {
@@ -126,11 +127,11 @@ placement::Labels quotaScopesOf(const Json& spec, const std::vector<ContainerSpe
 bool haveInitContainersEnded(const Json& pod, const placement::Request& request) {
   return std::ranges::all_of(request.containers, [&](const placement::Container& container) {
     return container.role != Role::Init ||
-           std::ranges::any_of(itemsAt(pod, "status", "initContainerStatuses"),
-                               [&](const Json& status) {
-                                 return textAt(status, "name") == container.name &&
-                                        numberOf(at(status, "state", "terminated", "exitCode")) == 0;
-                               });
+           std::ranges::any_of(
+               itemsAt(pod, "status", "initContainerStatuses"), [&](const Json& status) {
+                 return textAt(status, "name") == container.name &&
+                        numberOf(at(status, "state", "terminated", "exitCode")) == 0;
+               });
   });
 }
 

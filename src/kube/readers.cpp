@@ -24,8 +24,8 @@ void addExpressions(const Json& selector, std::string_view keyField, Selector& r
   for (const Json& expression : itemsAt(selector, "matchExpressions")) {
     const std::string& test = textAt(expression, "operator");
     Selector::Requirement requirement{textAt(expression, keyField),
-                                      test == "In"      ? Selector::Test::In
-                                      : test == "NotIn" ? Selector::Test::NotIn
+                                      test == "In"       ? Selector::Test::In
+                                      : test == "NotIn"  ? Selector::Test::NotIn
                                       : test == "Exists" ? Selector::Test::Exists
                                                          : Selector::Test::DoesNotExist,
                                       {}};

@@ -82,9 +82,9 @@ const Json& resourceOf(const Json& container, std::string_view name) {
 }
 
 bool mentionsGpu(const Json& container, const DeviceConfig& config) {
-  const std::array<std::string_view, 6> names{config.countName, config.memoryName,
+  const std::array<std::string_view, 6> names{config.countName,   config.memoryName,
                                               config.percentName, config.coresName,
-                                              kVcudaCore, kVcudaMemory};
+                                              kVcudaCore,         kVcudaMemory};
   return std::ranges::any_of(
       names, [&](std::string_view name) { return !resourceOf(container, name).is_null(); });
 }
@@ -125,8 +125,8 @@ GpuResources withDefaults(GpuResources resources, const DeviceConfig& config) {
       config.defaultCount > 0) {
     resources.count = config.defaultCount;
   }
-  const bool hasAllMemory =
-      !resources.memory && (resources.percent ? *resources.percent == 100 : config.defaultMemory == 0);
+  const bool hasAllMemory = !resources.memory && (resources.percent ? *resources.percent == 100
+                                                                    : config.defaultMemory == 0);
   if (resources.count > 0 && !resources.cores && hasAllMemory && config.defaultCores == 0) {
     resources.cores = kAllCores;
   }

@@ -100,15 +100,18 @@ class CurlTransport : public Transport {
 
   Reply send(const Call& call) override {
     const Secret& secret = credentials_.token;
-    const Result<std::string> token = secret.file.empty() ? secret.text : readConfigFile(secret.file);
+    const Result<std::string> token =
+        secret.file.empty() ? secret.text : readConfigFile(secret.file);
     if (!token) {
       return {.body = std::string(token.error().message()), .wasSent = false};
     }
-    std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
+    std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr,
+                                                                        curl_slist_free_all);
     for (const std::string& header :
          {"Content-Type: " + call.contentType, std::string("Accept: application/json"),
           std::string("Expect:"),
-          token->empty() ? "Authorization:" : fmt::format("Authorization: Bearer {}", trimmed(*token))}) {
+          token->empty() ? "Authorization:"
+                         : fmt::format("Authorization: Bearer {}", trimmed(*token))}) {
       headers.reset(curl_slist_append(headers.release(), header.c_str()));
     }
     Handle handle = borrow();
@@ -152,7 +155,8 @@ class CurlTransport : public Transport {
       curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
     }
     // As for kubectl, a proxy from the environment is not meant for this machine.
-    const std::string_view host = std::string_view(credentials_.server).substr(credentials_.server.find("//") + 2);
+    const std::string_view host =
+        std::string_view(credentials_.server).substr(credentials_.server.find("//") + 2);
     if (!credentials_.proxy.empty() || host.starts_with("127.") || host.starts_with("localhost:")) {
       curl_easy_setopt(handle, CURLOPT_PROXY, credentials_.proxy.c_str());
     }

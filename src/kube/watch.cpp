@@ -47,14 +47,15 @@ void Watch::run(const std::stop_token& stop) {
 Reply Watch::list(const std::stop_token& stop) {
   listener_.beginList();
   for (std::string next;;) {
-    Reply reply = api_.send({.path = fmt::format("{}?limit={}{}&continue={}", options_.paths[path_],
-                                                 options_.pageSize, options_.query, urlEscaped(next)),
-                             .timeout = 60s,
-                             .stop = stop});
+    Reply reply =
+        api_.send({.path = fmt::format("{}?limit={}{}&continue={}", options_.paths[path_],
+                                       options_.pageSize, options_.query, urlEscaped(next)),
+                   .timeout = 60s,
+                   .stop = stop});
     if (!reply.isOk()) {
       return reply;
     }
-    const Result<Json> page = parseJson(reply.body);
+    const Result<Json> page = parseReply(reply.body);
     if (!page || textAt(*page, "metadata", "resourceVersion").empty()) {
       return {.body = page ? "the reply is not a list" : std::string(page.error().message())};
     }
@@ -73,7 +74,7 @@ Reply Watch::list(const std::stop_token& stop) {
 Reply Watch::follow(const std::stop_token& stop) {
   std::optional<Reply> failure;
   const auto onLine = [&](std::string_view line) {
-    const Result<Json> event = parseJson(line);
+    const Result<Json> event = parseReply(line);
     if (!event) {
       failure = {.status = kGone, .body = std::string(event.error().message())};
       return false;
@@ -94,13 +95,13 @@ Reply Watch::follow(const std::stop_token& stop) {
     return !version_.empty();
   };
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(options_.longestWatch);
-  const Reply reply = api_.send(
-      {.path = fmt::format("{}?watch=1&allowWatchBookmarks=true&timeoutSeconds={}{}&resourceVersion={}",
-                           options_.paths[path_], seconds.count(), options_.query,
-                           urlEscaped(version_)),
-       .timeout = options_.longestWatch * 5 / 4,
-       .stop = stop,
-       .onLine = onLine});
+  const Reply reply =
+      api_.send({.path = fmt::format(
+                     "{}?watch=1&allowWatchBookmarks=true&timeoutSeconds={}{}&resourceVersion={}",
+                     options_.paths[path_], seconds.count(), options_.query, urlEscaped(version_)),
+                 .timeout = options_.longestWatch * 5 / 4,
+                 .stop = stop,
+                 .onLine = onLine});
   return failure.value_or(reply);
 }
 

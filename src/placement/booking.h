@@ -33,7 +33,8 @@ using Footprint = std::vector<CardUse>;
 
 enum class Stage { Starting, InitDone };
 
-inline bool isInit(size_t container, const Booking& booking, std::span<const Container> containers) {
+inline bool isInit(size_t container, const Booking& booking,
+                   std::span<const Container> containers) {
   return containers.size() == booking.size() && containers[container].role == Role::Init;
 }
 

@@ -147,7 +147,8 @@ double Outlook::Tables::partOf(const Use& free) const {
 
 double Outlook::Tables::worthOf(const Use& free) const {
   const double part = partOf(free);
-  return part > 0 ? part * (kBareWorth + fitting[memoryStep(free.memory)][coreStep(free.cores)]) : 0;
+  return part > 0 ? part * (kBareWorth + fitting[memoryStep(free.memory)][coreStep(free.cores)])
+                  : 0;
 }
 
 void Outlook::Tables::add(const Kind& kind, const Ask& ask, double weight) {

@@ -1,6 +1,5 @@
 #include "placement/preemption.h"
 
-
 #include "base/lists.h"
 
 namespace tranche::placement {
@@ -76,39 +75,51 @@ class CardSearch {
         ownUse_(ownUse) {}
 
   std::optional<Found> run() {
-    std::vector<std::pair<std::pair<int, int64_t>, size_t>> ranked;
     for (size_t i = 0; i < clearing_.occupants().size(); ++i) {
       const Occupant& pod = clearing_.occupants()[i];
       const auto here = std::ranges::find(*pod.footprint, card_.uuid, &CardUse::uuid);
-      if (here != pod.footprint->end()) {
-        ranked.push_back({{pod.priority, -here->use.memory}, i});
+      if (here != pod.footprint->end() && !contains(clearing_.removed(), i)) {
+        tenants_.push_back({i, pod.priority, here->use});
       }
     }
     // The unimportant and the large first, so that a search cut short has a good answer.
-    std::ranges::sort(ranked);
-    for (const auto& [rank, occupant] : ranked) {
-      onCard_.push_back(occupant);
+    std::ranges::stable_sort(tenants_, {}, [](const Tenant& tenant) {
+      return std::pair(tenant.priority, -tenant.use.memory);
+    });
+    Use all;
+    for (const Tenant& tenant : tenants_) {
+      all += tenant.use;
     }
-    if (fit_.check(card_, ownUse_, wanted_) == Reason::None) {
-      extend(0);
-    }
+    extend(0, all);
     return best_;
   }
 
  private:
-  void extend(size_t first) {
+  struct Tenant {
+    size_t occupant;
+    int priority;
+    Use use;
+  };
+
+  bool fitsWithout(const Use& freed) {
+    return fit_.check(card_, card_.used + ownUse_ - freed, wanted_) == Reason::None;
+  }
+
+  /// `rest` is what the tenants from `first` on hold together.
+  void extend(size_t first, Use rest) {
     const Harm harm = clearing_.harm();
     if (best_ && !(harm < best_->harm)) {
       return;
     }
-    if (fit_.check(card_, card_.used + ownUse_, wanted_) == Reason::None) {
+    if (fitsWithout({})) {
       best_ = {harm, index_, clearing_.removed()};
       return;
     }
-    for (size_t i = first; i < onCard_.size() && --stepsLeft_ > 0; ++i) {
-      if (clearing_.remove(onCard_[i])) {
-        extend(i + 1);
-        clearing_.putBack(onCard_[i]);
+    for (size_t i = first; i < tenants_.size() && fitsWithout(rest) && --stepsLeft_ > 0; ++i) {
+      rest -= tenants_[i].use;
+      if (clearing_.remove(tenants_[i].occupant)) {
+        extend(i + 1, rest);
+        clearing_.putBack(tenants_[i].occupant);
       }
     }
   }
@@ -119,7 +130,7 @@ class CardSearch {
   const Card& card_;
   Use wanted_;
   Use ownUse_;
-  std::vector<size_t> onCard_;
+  std::vector<Tenant> tenants_;
   int stepsLeft_ = kStepsPerCard;
   std::optional<Found> best_;
 };

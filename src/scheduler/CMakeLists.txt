@@ -1,6 +1,6 @@
 add_library(tranche_scheduler STATIC
-  admission.cpp books.cpp extender.cpp leadership.cpp metrics.cpp mirror.cpp pending.cpp
-  planner.cpp room.cpp service.cpp webhook.cpp writes.cpp)
+  admission.cpp arguments.cpp books.cpp extender.cpp leadership.cpp metrics.cpp mirror.cpp pending.cpp
+  planner.cpp room.cpp service.cpp waking.cpp webhook.cpp writes.cpp)
 target_link_libraries(tranche_scheduler
   PUBLIC tranche_http tranche_kube prometheus-cpp::core PRIVATE OpenSSL::Crypto)
 string(REPLACE x86_64 amd64 architecture ${CMAKE_SYSTEM_PROCESSOR})

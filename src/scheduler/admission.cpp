@@ -82,13 +82,15 @@ Result<> completeContainer(Json& container, const DeviceConfig& config,
   }
   const std::string& name = textAt(container, "name");
   if (ask->cards > 0 && ask->memory > 0 && ask->memory < kRoomForAContext) {
-    warnings.push_back(fmt::format(
-        "container {}: {} MiB of GPU memory may not hold a CUDA context, which takes 100 to 600 MiB",
-        name, ask->memory));
+    warnings.push_back(
+        fmt::format("container {}: {} MiB of GPU memory may not hold a CUDA context, which takes "
+                    "100 to 600 MiB",
+                    name, ask->memory));
   }
   if (written->cores > placement::kAllCores) {
-    warnings.push_back(fmt::format("container {}: {} is a percentage of each card; {} counts as 100",
-                                   name, config.coresName, *written->cores));
+    warnings.push_back(
+        fmt::format("container {}: {} is a percentage of each card; {} counts as 100", name,
+                    config.coresName, *written->cores));
   }
   if (ask->cards == 0 && config.overwriteEnv) {
     hideCards(container);
@@ -179,7 +181,8 @@ Admission admit(Json& pod, const std::string& space, const AdmissionSettings& se
   for (const ContainerSpec& spec : kube::containersOf(pod)) {
     Json& container = pod[Json::json_pointer(spec.path)];
     if (const Result<> done = completeContainer(container, config, admission.warnings); !done) {
-      return invalid(done.error().within("container ", Printable{textAt(container, "name")}).message());
+      return invalid(
+          done.error().within("container ", Printable{textAt(container, "name")}).message());
     }
   }
   if (!usesGpu) {
@@ -206,9 +209,7 @@ Admission admit(Json& pod, const std::string& space, const AdmissionSettings& se
 
 Admission guard(const Json& pod, const Json& old, const std::string& user,
                 const AdmissionSettings& settings, const DeviceConfig& config) {
-  // Another scheduler may keep its own notes on a pod that it has yet to bind.
-  const bool isAnothersAffair = textAt(pod, "spec", "nodeName").empty() && !isOurs(pod, settings);
-  if (contains(settings.trustedUsers, user) || isAnothersAffair || !isGpuPod(pod, config)) {
+  if (contains(settings.trustedUsers, user) || !isGpuPod(pod, config)) {
     return {};
   }
   for (const std::string_view key : {kube::kBookedNode, kube::kBooking}) {

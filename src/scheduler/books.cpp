@@ -1,7 +1,5 @@
 #include "scheduler/books.h"
 
-#include <utility>
-
 #include "base/lists.h"
 
 namespace tranche::scheduler {
@@ -33,11 +31,13 @@ std::vector<std::string> keysWhere(const Map& map, Predicate isWanted) {
 
 void Books::put(const kube::Node& node) {
   NodeRecord& record = nodeRecord(node.name);
-  haveNodesOpened_ |= record.node.cards.size() != node.cards.size() || record.closure != node.closure;
+  haveNodesOpened_ |=
+      record.node.cards.size() != node.cards.size() || record.closure != node.closure;
+  eased_.nodes.insert(node.name);
   record.exists = true;
   record.seen = counter_;
   record.closure = node.closure;
-  record.node = {{}, node.allocatable, node.links};
+  record.node = {{}, node.allocatable, node.links.scores};
   record.node.cards.reserve(node.cards.size());
   for (const kube::RegisteredCard& card : node.cards) {
     record.node.cards.push_back({.kind = kinds_.intern(card.type, card.mode, card.capacity),
@@ -83,6 +83,7 @@ PodRecord* Books::put(kube::Pod pod, Time now) {
   placement::Booking booking = std::move(keepsBooking ? record.booking : pod.booked.booking);
   leave(record);
   unbound_.erase(&record);
+  record.setAside.reset();
   if (pod.gracePeriod && !record.pod.gracePeriod) {
     record.leavesBy = now + *pod.gracePeriod + kOverdue;
   }
@@ -122,7 +123,14 @@ void Books::replaceQuotas(const std::vector<kube::NamedQuota>& quotas) {
   }
 }
 
+void Books::put(const kube::Budget& budget) {
+  kube::Budget& known = budgets_[budget.space][budget.name];
+  eased_.budgets |= budget.disruptionsAllowed > known.disruptionsAllowed;
+  known = budget;
+}
+
 void Books::eraseBudget(const std::string& space, const std::string& name) {
+  eased_.budgets = true;
   budgets_[space].erase(name);
   if (budgets_[space].empty()) {
     budgets_.erase(space);
@@ -160,6 +168,7 @@ PodRecord& Books::admit(kube::Pod pod, Time now) {
     unbound_.insert(&record);
   }
   release(record, now);
+  record.setAside.reset();
   record.pod = std::move(pod);
   return record;
 }
@@ -205,7 +214,7 @@ PodRecord* Books::findPod(const std::string& uid) {
   return entry == pods_.end() ? nullptr : &entry->second;
 }
 
-NodeRecord* Books::findNode(const std::string& name) {
+NodeRecord* Books::findNode(std::string_view name) {
   const auto entry = nodes_.find(name);
   return entry == nodes_.end() || !entry->second.exists ? nullptr : &entry->second;
 }
@@ -275,6 +284,7 @@ void Books::leave(PodRecord& record) {
   }
   const kube::Pod& pod = record.pod;
   NodeRecord& node = *std::exchange(record.node, nullptr);
+  eased_.nodes.insert(node.name);
   node.pods.erase(&record);
   vacate(node.node, record.footprint);
   node.node.freeHost = node.node.freeHost + pod.request.host;

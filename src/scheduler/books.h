@@ -2,9 +2,12 @@
 
 #include <chrono>
 #include <map>
+#include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "kube/objects.h"
 #include "placement/outlook.h"
@@ -13,6 +16,7 @@ namespace tranche::scheduler {
 
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
+using NodeNames = std::span<const std::string_view>;
 
 enum class Standing : uint8_t {
   /// It has been through the filter, and holds nothing.
@@ -27,6 +31,21 @@ enum class Standing : uint8_t {
 };
 
 struct NodeRecord;
+
+/// Of a pod that we refused, and that kube-scheduler has not tried since.
+struct SetAside {
+  /// What its quotas left at the time.
+  placement::Use allowance{};
+  /// Less important pods were in its way, and could not be displaced.
+  bool awaitsBudget = false;
+  bool isDue = false;
+};
+
+/// What may have let a refused pod in.
+struct Easing {
+  std::set<std::string> nodes;
+  bool budgets = false;
+};
 
 struct PodRecord {
   kube::Pod pod;
@@ -43,6 +62,9 @@ struct PodRecord {
   uint64_t ticket = 0;
   uint64_t seen = 0;
   bool isLabelAsked = false;
+  /// It is not to be evicted before this.
+  Time sparedUntil;
+  std::optional<SetAside> setAside;
 };
 
 struct NodeRecord {
@@ -63,7 +85,10 @@ struct NodeRecord {
 class Books {
  public:
   using Pods = std::unordered_map<std::string, PodRecord>;
-  using Nodes = std::unordered_map<std::string, NodeRecord>;
+  struct NameHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  using Nodes = std::unordered_map<std::string, NodeRecord, NameHash, std::equal_to<>>;
   using Accounts = std::map<std::string, placement::QuotaAccount, std::less<>>;
 
   void put(const kube::Node& node);
@@ -75,7 +100,7 @@ class Books {
   void put(const kube::NamedQuota& quota);
   void eraseQuota(const std::string& space, const std::string& name);
   void replaceQuotas(const std::vector<kube::NamedQuota>& quotas);
-  void put(const kube::Budget& budget) { budgets_[budget.space][budget.name] = budget; }
+  void put(const kube::Budget& budget);
   void eraseBudget(const std::string& space, const std::string& name);
   void replaceBudgets(const std::vector<kube::Budget>& budgets);
 
@@ -95,12 +120,16 @@ class Books {
   void forgetClaims();
 
   PodRecord* findPod(const std::string& uid);
-  NodeRecord* findNode(const std::string& name);
+  NodeRecord* findNode(std::string_view name);
   const Pods& pods() const { return pods_; }
   const Nodes& nodes() const { return nodes_; }
   const Accounts& accounts() const { return accounts_; }
   placement::Use allowance(const kube::Pod& pod) const;
   std::vector<const kube::Budget*> budgetsOver(const kube::Pod& pod) const;
+
+  const std::unordered_set<PodRecord*>& unbound() const { return unbound_; }
+  /// Since the last call.
+  Easing takeEasing() { return std::exchange(eased_, {}); }
 
   /// What pack goes by, made anew when enough pods have come.
   const placement::Outlook& outlook();
@@ -115,6 +144,7 @@ class Books {
   Nodes nodes_;
   Pods pods_;
   std::unordered_set<PodRecord*> unbound_;
+  Easing eased_;
   Accounts accounts_;
   std::map<std::string, std::map<std::string, kube::Budget>> budgets_;
   placement::Mix mix_;

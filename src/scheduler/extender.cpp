@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "kube/readers.h"
+#include "scheduler/arguments.h"
 #include "scheduler/writes.h"
 
 namespace tranche::scheduler {
@@ -16,10 +17,11 @@ using kube::textAt;
 /// Holding kube-scheduler up through a change of leader is cheaper than failing its whole queue.
 constexpr Millis kLeaderWait = 20s;
 constexpr size_t kMostScoresShown = 5;
+constexpr const char* kJson = "application/json";
 constexpr std::string_view kNotLeading = "this replica of tranche-scheduler does not lead";
 
 http::Response answer(const Json& json) {
-  return {200, kube::toText(json), "application/json"};
+  return {200, kube::toText(json), kJson};
 }
 
 http::Response answerError(std::string_view problem) {
@@ -30,41 +32,31 @@ http::Response badRequest(const Error& error) {
   return {400, std::string(error.message()) + "\n"};
 }
 
-/// A pod's name and namespace go into the paths of our calls.
-bool isName(std::string_view text) {
-  return !text.empty() && text.front() != '.' &&
-         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
-}
-
-Result<Json> parseArguments(const std::string& body, std::string_view nodesKey) {
-  Result<Json> arguments = kube::parseJson(body);
-  if (!arguments) {
-    return arguments;
+/// The two long answers are written by hand. Names need no escaping.
+http::Response answerFilter(const Filtered& filtered, std::span<const std::string_view> nodes) {
+  if (filtered.fitting.empty()) {
+    const Json reasons =
+        Json::object_t(filtered.pending.byNode.begin(), filtered.pending.byNode.end());
+    // The last keeps kube-scheduler from evicting for room it cannot see. It came with 1.21.
+    return answer({{"NodeNames", Json::array()},
+                   {"FailedNodes", reasons},
+                   {"FailedAndUnresolvableNodes", reasons}});
   }
-  const Json& metadata = at(*arguments, "Pod", "metadata");
-  if (textAt(metadata, "uid").empty() || !isName(textAt(metadata, "name")) ||
-      !isName(textAt(metadata, "namespace"))) {
-    return Error("no Pod with a UID, a name and a namespace");
-  }
-  if (!at(*arguments, nodesKey).is_structured()) {
-    return Error("no ", nodesKey, "; the extender must be configured with nodeCacheCapable: true");
-  }
-  return arguments;
-}
-
-Json filterResult(const Filtered& filtered, std::vector<std::string> nodes) {
-  Json::array_t fitting;
-  fitting.reserve(filtered.fitting.size());
+  std::string text = R"({"NodeNames":[)";
   for (const size_t node : filtered.fitting) {
-    fitting.emplace_back(std::move(nodes[node]));
+    text.append(1, '"').append(nodes[node]).append("\",");
   }
-  Json result;
-  result["NodeNames"] = std::move(fitting);
-  for (const auto& [node, reason] : filtered.pending.byNode) {
-    // The second keeps kube-scheduler from evicting for room it cannot see. It came with 1.21.
-    result["FailedNodes"][node] = result["FailedAndUnresolvableNodes"][node] = reason;
+  text.back() = ']';
+  return {200, std::move(text) + "}", kJson};
+}
+
+http::Response answerScores(std::span<const NodeScore> scores) {
+  std::string text = "[";
+  for (const auto& [node, score] : scores) {
+    fmt::format_to(std::back_inserter(text), R"({}{{"Host":"{}","Score":{}}})",
+                   text.size() > 1 ? "," : "", node, score);
   }
-  return result;
+  return {200, std::move(text) + "]", kJson};
 }
 
 }  // namespace
@@ -74,7 +66,7 @@ std::function<bool()> Extender::leadsIn(Leadership::Term term) const {
 }
 
 http::Response Extender::filter(const std::string& body) {
-  const Result<Json> arguments = parseArguments(body, "NodeNames");
+  const Result<Arguments> arguments = parseArguments(body, "NodeNames");
   if (!arguments) {
     parts_.tally.refused("filter", "BadRequest");
     return badRequest(arguments.error());
@@ -84,12 +76,10 @@ http::Response Extender::filter(const std::string& body) {
     parts_.tally.refused("filter", "NotLeading");
     return answerError(kNotLeading);
   }
-  kube::Pod pod = kube::readPod(at(*arguments, "Pod"), parts_.config);
+  kube::Pod pod = kube::readPod(at(arguments->json, "Pod"), parts_.config);
   const kube::PodRef ref = pod.ref;
   const bool isOurConcern = pod.request.wantsCards() || !pod.flaw.empty();
-  std::vector<std::string> nodes;
-  std::ranges::transform(kube::itemsAt(*arguments, "NodeNames"), std::back_inserter(nodes),
-                         kube::textOf);
+  const std::vector<std::string_view>& nodes = arguments->nodes;
   Result<Filtered> filtered = parts_.books.with(
       [&](Books& books) { return Planner(books).filter(std::move(pod), nodes, Clock::now()); });
   if (!filtered) {
@@ -101,7 +91,7 @@ http::Response Extender::filter(const std::string& body) {
     report(ref, *filtered, nodes.size());
   }
   last_.with([&](LastFilter& last) { last = {ref.uid, std::move(filtered->scores)}; });
-  return answer(filterResult(*filtered, std::move(nodes)));
+  return answerFilter(*filtered, nodes);
 }
 
 void Extender::makeRoom(const kube::PodRef& pod, Filtered& filtered, Leadership::Term term) {
@@ -111,7 +101,8 @@ void Extender::makeRoom(const kube::PodRef& pod, Filtered& filtered, Leadership:
   const Evicted evicted = evict(parts_.api, filtered.victims, leadsIn(term));
   const std::span victims(filtered.victims);
   for (const kube::PodRef& victim : victims.first(evicted.count)) {
-    spdlog::info("evicted {} from {} for {}", victim.fullName(), filtered.reservedOn, pod.fullName());
+    spdlog::info("evicted {} from {} for {}", victim.fullName(), filtered.reservedOn,
+                 pod.fullName());
     parts_.events.warn(victim, "Preempted",
                        fmt::format("Preempted by pod {} on node {}", pod.uid, filtered.reservedOn));
   }
@@ -120,7 +111,8 @@ void Extender::makeRoom(const kube::PodRef& pod, Filtered& filtered, Leadership:
     parts_.events.warn(pod, "PreemptionFailed", evicted.problem);
     filtered.reservedOn.clear();
     parts_.books.with([&](Books& books) {
-      Planner(books).callOffPreemption(pod.uid, victims.subspan(evicted.count), Clock::now());
+      Planner(books).callOffPreemption(pod.uid, victims.subspan(evicted.count), evicted.culprit,
+                                       Clock::now());
     });
   }
 }
@@ -153,34 +145,27 @@ void Extender::report(const kube::PodRef& pod, const Filtered& filtered, size_t 
 }
 
 http::Response Extender::prioritize(const std::string& body) {
-  const Result<Json> arguments = parseArguments(body, "NodeNames");
+  const Result<Arguments> arguments = parseArguments(body, "NodeNames");
   if (!arguments) {
     parts_.tally.refused("prioritize", "BadRequest");
     return badRequest(arguments.error());
   }
-  Json scores = Json::array();
-  last_.with([&](const LastFilter& last) {
-    if (last.uid == textAt(*arguments, "Pod", "metadata", "uid")) {
-      for (const auto& [node, score] : last.scores) {
-        Json& entry = scores.emplace_back();
-        entry["Host"] = node;
-        entry["Score"] = score;
-      }
-    }
+  const std::string& uid = textAt(arguments->json, "Pod", "metadata", "uid");
+  return last_.with([&](const LastFilter& last) {
+    return answerScores(last.uid == uid ? last.scores : std::span<const NodeScore>());
   });
-  return answer(scores);
 }
 
 http::Response Extender::preempt(const std::string& body) {
   constexpr std::string_view kKey = "NodeNameToMetaVictims";
-  const Result<Json> arguments = parseArguments(body, kKey);
+  const Result<Arguments> arguments = parseArguments(body, kKey);
   if (!arguments) {
     parts_.tally.refused("preempt", "BadRequest");
     return badRequest(arguments.error());
   }
-  const kube::Pod pod = kube::readPod(at(*arguments, "Pod"), parts_.config);
+  const kube::Pod pod = kube::readPod(at(arguments->json, "Pod"), parts_.config);
   Json kept = Json::object();
-  for (const auto& entry : kube::membersOf(at(*arguments, kKey))) {
+  for (const auto& entry : kube::membersOf(at(arguments->json, kKey))) {
     if (parts_.books.with(
             [&](Books& books) { return Planner(books).isWorthClearing(pod, entry.first); })) {
       kept[entry.first] = entry.second;

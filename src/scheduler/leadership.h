@@ -18,8 +18,8 @@ constexpr Millis kBindingTimeout{3000};
 /// A Binding that has not been made this long after it was sent never will be.
 constexpr Millis kLandingTime{5000};
 
-/// Says whether this replica may bind. It leads when its own kube-scheduler holds the Lease, the last
-/// leader's Bindings have had time to land, and the books have been listed afresh after that.
+/// Says whether this replica may bind. It leads when its own kube-scheduler holds the Lease, the
+/// last leader's Bindings have had time to land, and the books have been listed afresh after that.
 class Leadership {
  public:
   struct Options {

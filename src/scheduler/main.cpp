@@ -12,7 +12,6 @@
 namespace tranche::scheduler {
 namespace {
 
-
 struct Flags {
   std::string kubeconfig;
   std::string deviceConfig;
@@ -34,7 +33,8 @@ void describe(CLI::App& app, Flags& flags) {
   const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
     return app.add_option(name, value, help)->type_name(type)->capture_default_str();
   };
-  add("--kubeconfig", flags.kubeconfig, "FILE", "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
+  add("--kubeconfig", flags.kubeconfig, "FILE",
+      "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
   add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
   add("--node-scheduler-policy", flags.nodePolicy, "P", "pack, binpack or spread");
   add("--gpu-scheduler-policy", flags.cardPolicy, "P,...",
@@ -46,7 +46,8 @@ void describe(CLI::App& app, Flags& flags) {
       "Take GPU pods from default-scheduler");
   add("--trusted-user", flags.admission.trustedUsers, "NAME,...", "Who may change a pod's booking")
       ->delimiter(',');
-  add("--lease", flags.lease, "NAMESPACE/NAME", "Our kube-scheduler's Lease; needed with several replicas");
+  add("--lease", flags.lease, "NAMESPACE/NAME",
+      "Our kube-scheduler's Lease; needed with several replicas");
   add("--lease-holder", flags.host, "HOST", "Our kube-scheduler's host name (default: ours)");
   add("--extender-address", flags.extenderAddress, "IP:PORT", "For kube-scheduler");
   add("--webhook-address", flags.webhookAddress, "IP:PORT", "For the API server");
@@ -95,8 +96,10 @@ Settings settingsOf(const Flags& flags) {
   }
   settings.leadership = leadershipOf(flags);
   settings.withLegacyMetrics = flags.withLegacyMetrics;
-  settings.metrics.address = orFail(http::Address::parse(flags.metricsAddress), "--metrics-address: ");
-  settings.webhook.address = orFail(http::Address::parse(flags.webhookAddress), "--webhook-address: ");
+  settings.metrics.address =
+      orFail(http::Address::parse(flags.metricsAddress), "--metrics-address: ");
+  settings.webhook.address =
+      orFail(http::Address::parse(flags.webhookAddress), "--webhook-address: ");
   settings.extender.address =
       orFail(http::Address::parse(flags.extenderAddress), "--extender-address: ");
   // kube-scheduler opens a connection for each pod that it is binding.
@@ -164,7 +167,8 @@ int main(int argc, char** argv) {
   try {
     return scheduler::run(argc, argv);
   } catch (const std::exception& error) {
-    std::fputs(Text<2047>::of("tranche-scheduler: ", Printable{error.what()}, "\n").cString(), stderr);
+    std::fputs(Text<2047>::of("tranche-scheduler: ", Printable{error.what()}, "\n").cString(),
+               stderr);
     return 1;
   }
 }

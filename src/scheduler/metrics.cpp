@@ -2,8 +2,6 @@
 
 #include <prometheus/text_serializer.h>
 
-#include <sstream>
-
 #include "state/units.h"
 
 namespace tranche::scheduler {
@@ -46,7 +44,8 @@ void addQuotas(const Books& books, const kube::DeviceConfig& config, Snapshot& s
     QuotaRow cores{space, config.coresName, held.cores, {}};
     for (const auto& [name, quota] : account.quotas) {
       if (quota.memory) {
-        memory.limit = std::min(memory.limit.value_or(INT64_MAX), *quota.memory / config.memoryFactor);
+        memory.limit =
+            std::min(memory.limit.value_or(INT64_MAX), *quota.memory / config.memoryFactor);
       }
       if (quota.cores) {
         cores.limit = std::min(cores.limit.value_or(INT64_MAX), *quota.cores);
@@ -92,7 +91,7 @@ struct Names {
   const char* legacy;
 };
 
-/// Prints gauges under one generation of HAMi's names, a family at a time to bound the memory.
+/// Prints gauges under one generation of HAMi's names.
 class Printer {
  public:
   struct Label {
@@ -104,7 +103,7 @@ class Printer {
     std::optional<double> value;
   };
 
-  Printer(std::ostream& output, bool isLegacy) : output_(output), isLegacy_(isLegacy) {}
+  Printer(std::string& output, bool isLegacy) : output_(output), isLegacy_(isLegacy) {}
 
   template <typename Row, typename Function>
   void print(Names names, const char* help, const std::vector<Row>& rows, Function sampleOf) {
@@ -112,13 +111,22 @@ class Printer {
       return;
     }
     std::vector<MetricFamily> family{{pick(names), help, prometheus::MetricType::Gauge, {}}};
+    bool isFirstBatch = true;
     for (const Row& row : rows) {
       add(family.front(), sampleOf(row));
+      if (family.front().metric.size() == kBatch || &row == &rows.back()) {
+        const std::string batch = prometheus::TextSerializer().Serialize(family);
+        const size_t afterHeading = batch.find('\n', batch.find("# TYPE")) + 1;
+        output_.append(batch, std::exchange(isFirstBatch, false) ? 0 : afterHeading);
+        family.front().metric.clear();
+      }
     }
-    prometheus::TextSerializer().Serialize(output_, family);
   }
 
  private:
+  /// The library's samples are several times the size of their text.
+  static constexpr size_t kBatch = 1000;
+
   const char* pick(Names names) const { return isLegacy_ ? names.legacy : names.current; }
 
   void add(MetricFamily& family, const Sample& sample) const {
@@ -136,7 +144,7 @@ class Printer {
     metric.label.push_back({"zone", "vGPU"});
   }
 
-  std::ostream& output_;
+  std::string& output_;
   bool isLegacy_;
 };
 
@@ -146,12 +154,12 @@ void printCards(Printer& printer, const std::vector<CardRow>& cards) {
                          double (*valueOf)(const Use& capacity, const Use& used)) {
     printer.print(names, help, cards, [&](const CardRow& row) {
       const Use& capacity = row.card.kind->capacity;
-      Printer::Sample sample{
-          {{{"node", "nodeid"}, row.node},
-           {{"device_uuid", "deviceuuid"}, row.card.uuid},
-           {{"device_index", "deviceidx"}, std::to_string(row.card.index)},
-           {{"device_type", with == With::NoLegacyType ? nullptr : "devicetype"}, row.card.kind->type}},
-          valueOf(capacity, row.card.used)};
+      Printer::Sample sample{{{{"node", "nodeid"}, row.node},
+                              {{"device_uuid", "deviceuuid"}, row.card.uuid},
+                              {{"device_index", "deviceidx"}, std::to_string(row.card.index)},
+                              {{"device_type", with == With::NoLegacyType ? nullptr : "devicetype"},
+                               row.card.kind->type}},
+                             valueOf(capacity, row.card.used)};
       if (with == With::Cores || with == With::CoresAndMemory) {
         sample.labels.push_back({{"device_cores", "devicecores"}, std::to_string(capacity.cores)});
       }
@@ -203,16 +211,17 @@ void printSlots(Printer& printer, const std::vector<SlotRow>& slots) {
 void printQuotas(Printer& printer, const std::vector<QuotaRow>& quotas) {
   printer.print({"hami_resource_quota_used", "QuotaUsed"}, "MiB or cores booked in a namespace",
                 quotas, [](const QuotaRow& row) {
-                  return Printer::Sample{{{{"namespace", "quotanamespace"}, row.space},
-                                          {{"quota_name", "quotaName"}, row.resource},
-                                          {{"limit", "limit"}, std::to_string(row.limit.value_or(0))}},
-                                         row.used};
+                  return Printer::Sample{
+                      {{{"namespace", "quotanamespace"}, row.space},
+                       {{"quota_name", "quotaName"}, row.resource},
+                       {{"limit", "limit"}, std::to_string(row.limit.value_or(0))}},
+                      row.used};
                 });
   printer.print({"hami_resource_quota_limit", nullptr}, "A namespace's lowest quota, as written",
                 quotas, [](const QuotaRow& row) {
-                  return Printer::Sample{
-                      {{{"namespace", nullptr}, row.space}, {{"quota_name", nullptr}, row.resource}},
-                      row.limit};
+                  return Printer::Sample{{{{"namespace", nullptr}, row.space},
+                                          {{"quota_name", nullptr}, row.resource}},
+                                         row.limit};
                 });
 }
 
@@ -228,10 +237,9 @@ MetricFamily gauge(const char* name, const char* help, std::vector<ClientMetric:
 
 std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
                           const kube::DeviceConfig& config, const MetricsOptions& options) {
-  std::ostringstream output;
   std::vector<MetricFamily> own = tally.collect();
-  own.push_back(gauge("tranche_scheduler_leader", "1 if this replica binds pods", {},
-                      options.leads ? 1 : 0));
+  own.push_back(
+      gauge("tranche_scheduler_leader", "1 if this replica binds pods", {}, options.leads ? 1 : 0));
   own.push_back(gauge("hami_build_info", "Always 1",
                       {{"version", "tranche-" TRANCHE_VERSION},
                        {"revision", ""},
@@ -240,11 +248,16 @@ std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
                        {"compiler", TRANCHE_COMPILER},
                        {"platform", TRANCHE_PLATFORM}},
                       1));
-  prometheus::TextSerializer().Serialize(output, own);
+  std::string output = prometheus::TextSerializer().Serialize(own);
   if (!options.leads) {
-    return std::move(output).str();
+    return output;
   }
-  const Snapshot snapshot = books.with([&](const Books& locked) { return snapshotOf(locked, config); });
+  const Snapshot snapshot =
+      books.with([&](const Books& locked) { return snapshotOf(locked, config); });
+  // Untouched room costs nothing, while growing would hold two copies.
+  constexpr size_t kLongLine = 400;
+  output.reserve((7 * snapshot.cards.size() + 2 * snapshot.slots.size()) * kLongLine *
+                 (options.withLegacyNames ? 2 : 1));
   for (const bool isLegacy : {false, true}) {
     if (!isLegacy || options.withLegacyNames) {
       Printer printer(output, isLegacy);
@@ -253,7 +266,7 @@ std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
       printQuotas(printer, snapshot.quotas);
     }
   }
-  return std::move(output).str();
+  return output;
 }
 
 }  // namespace tranche::scheduler

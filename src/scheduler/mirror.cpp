@@ -4,6 +4,7 @@
 
 #include "kube/keys.h"
 #include "kube/readers.h"
+#include "scheduler/writes.h"
 
 namespace tranche::scheduler {
 namespace {
@@ -13,15 +14,6 @@ using kube::textAt;
 using kube::Watch;
 
 constexpr size_t kLongestLabel = 63;
-
-/// HAMi's tools select pods by this label, and a Binding cannot set one.
-kube::Call labelCall(const kube::PodRef& pod, const std::string& node) {
-  const Json patch{{"metadata", {{"uid", pod.uid}, {"labels", {{kube::kBookedNode, node}}}}}};
-  return {.method = "PATCH",
-          .path = pod.path(),
-          .body = kube::toText(patch),
-          .contentType = "application/merge-patch+json"};
-}
 
 }  // namespace
 
@@ -54,7 +46,8 @@ void Mirror::start() {
       [this](const Json& json) { return kube::readQuota(json, config_); }, &Books::replaceQuotas,
       &Books::eraseQuota);
   watchSmall<kube::Budget>(
-      Budgets, {"/apis/policy/v1/poddisruptionbudgets", "/apis/policy/v1beta1/poddisruptionbudgets"},
+      Budgets,
+      {"/apis/policy/v1/poddisruptionbudgets", "/apis/policy/v1beta1/poddisruptionbudgets"},
       kube::readBudget, &Books::replaceBudgets, &Books::eraseBudget);
 }
 
@@ -68,13 +61,17 @@ void Mirror::watchNodes() {
   watches_.emplace_back(
       api_, Watch::Options{.paths = {"/api/v1/nodes"}},
       Watch::Listener{
-          .beginList = [this, mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
+          .beginList = [this,
+                        mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
           .put =
               [this](const Json& json) {
                 const kube::Node node = kube::readNode(json);
                 books_.with([&](Books& books) { books.put(node); });
                 if (writes_ && !node.damage.empty()) {
                   events_.warnOfNode(node.name, "DamagedAnnotation", node.damage);
+                }
+                if (writes_ && !node.links.asymmetry.empty()) {
+                  events_.warnOfNode(node.name, "AsymmetricGPUP2PLink", node.links.asymmetry);
                 }
               },
           .endList =
@@ -84,7 +81,8 @@ void Mirror::watchNodes() {
               },
           .erase =
               [this](const Json& json) {
-                books_.with([&](Books& books) { books.eraseNode(textAt(json, "metadata", "name")); });
+                books_.with(
+                    [&](Books& books) { books.eraseNode(textAt(json, "metadata", "name")); });
               }});
 }
 
@@ -92,11 +90,12 @@ void Mirror::watchPods() {
   const auto mark = std::make_shared<uint64_t>();
   watches_.emplace_back(
       api_,
-      Watch::Options{
-          .paths = {"/api/v1/pods"},
-          .query = "&fieldSelector=" + kube::urlEscaped("status.phase!=Succeeded,status.phase!=Failed")},
+      Watch::Options{.paths = {"/api/v1/pods"},
+                     .query = "&fieldSelector=" +
+                              kube::urlEscaped("status.phase!=Succeeded,status.phase!=Failed")},
       Watch::Listener{
-          .beginList = [this, mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
+          .beginList = [this,
+                        mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
           .put = [this](const Json& json) { putPod(json); },
           .endList =
               [this, mark] {
@@ -114,7 +113,8 @@ void Mirror::putPod(const Json& json) {
   const kube::PodRef ref = pod.ref;
   const std::string node = pod.node;
   if (writes_ && !pod.booked.damage.empty()) {
-    events_.warn(ref, "DamagedAnnotation", fmt::format("{}: {}", kube::kBooking, pod.booked.damage));
+    events_.warn(ref, "DamagedAnnotation",
+                 fmt::format("{}: {}", kube::kBooking, pod.booked.damage));
   }
   const bool lacksLabel = writes_ && !pod.booked.booking.empty() && node.size() <= kLongestLabel &&
                           textAt(json, "metadata", "labels", kube::kBookedNode) != node;
@@ -123,7 +123,8 @@ void Mirror::putPod(const Json& json) {
     return record != nullptr && !std::exchange(record->isLabelAsked, lacksLabel) && lacksLabel;
   });
   if (mustAsk) {
-    outbox_.post(kube::Outbox::Rank::Chore, labelCall(ref, node));
+    // HAMi's tools select pods by this label, and a Binding cannot set one.
+    outbox_.post(kube::Outbox::Rank::Chore, tagPod(ref, "labels", kube::kBookedNode, node));
   }
 }
 
@@ -136,29 +137,28 @@ void Mirror::watchSmall(Kind kind, std::vector<std::string> paths,
   const auto list = std::make_shared<std::optional<std::vector<Object>>>();
   watches_.emplace_back(
       api_, Watch::Options{.paths = std::move(paths)},
-      Watch::Listener{
-          .beginList = [list] { list->emplace(); },
-          .put =
-              [this, list, read](const Json& json) {
-                if (*list) {
-                  (*list)->push_back(read(json));
-                } else {
-                  books_.with([&](Books& books) { books.put(read(json)); });
-                }
-              },
-          .endList =
-              [this, list, replace, kind] {
-                books_.with([&](Books& books) { (books.*replace)(**list); });
-                list->reset();
-                markListed(kind);
-              },
-          .erase =
-              [this, erase](const Json& json) {
-                books_.with([&](Books& books) {
-                  (books.*erase)(textAt(json, "metadata", "namespace"),
-                                 textAt(json, "metadata", "name"));
-                });
-              }});
+      Watch::Listener{.beginList = [list] { list->emplace(); },
+                      .put =
+                          [this, list, read](const Json& json) {
+                            if (*list) {
+                              (*list)->push_back(read(json));
+                            } else {
+                              books_.with([&](Books& books) { books.put(read(json)); });
+                            }
+                          },
+                      .endList =
+                          [this, list, replace, kind] {
+                            books_.with([&](Books& books) { (books.*replace)(**list); });
+                            list->reset();
+                            markListed(kind);
+                          },
+                      .erase =
+                          [this, erase](const Json& json) {
+                            books_.with([&](Books& books) {
+                              (books.*erase)(textAt(json, "metadata", "namespace"),
+                                             textAt(json, "metadata", "name"));
+                            });
+                          }});
 }
 
 }  // namespace tranche::scheduler

@@ -31,11 +31,11 @@ std::string_view closureOf(const NodeRecord* node) {
 }
 
 Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& placer,
-                       std::span<const std::string> nodes) {
+                       NodeNames nodes) {
   Pending pending;
   pending.account = fmt::format("no available node, {} nodes do not meet", nodes.size());
   if (!pod.flaw.empty()) {
-    for (const std::string& name : nodes) {
+    for (const std::string_view name : nodes) {
       pending.byNode.emplace_back(name, pod.flaw);
     }
     pending.account += ": " + pod.flaw;
@@ -43,7 +43,7 @@ Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& pl
   }
   std::map<std::string_view, std::vector<std::string_view>> nodesByReason;
   std::vector<Miss> misses;
-  for (const std::string& name : nodes) {
+  for (const std::string_view name : nodes) {
     const NodeRecord* node = books.findNode(name);
     if (const std::string_view closure = closureOf(node); !closure.empty()) {
       pending.byNode.emplace_back(name, closure);
@@ -60,18 +60,17 @@ Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& pl
   for (auto& [reason, names] : nodesByReason) {
     std::ranges::sort(names);
     const size_t named = std::min(names.size(), kMostNamed);
-    pending.byReason[std::string(reason)] =
-        fmt::format("{} nodes {}({}{})", names.size(), reason,
-                    fmt::join(std::span(names).first(named), ","), named < names.size() ? ",..." : "");
+    pending.byReason[std::string(reason)] = fmt::format(
+        "{} nodes {}({}{})", names.size(), reason, fmt::join(std::span(names).first(named), ","),
+        named < names.size() ? ",..." : "");
   }
   const std::span nearest = std::span(misses).first(std::min(misses.size(), kMostDescribed));
-  std::ranges::partial_sort(misses, misses.begin() + std::ssize(nearest),
-                            [](const Miss& left, const Miss& right) {
-                              return std::tie(right.nearness, left.node) <
-                                     std::tie(left.nearness, right.node);
-                            });
+  std::ranges::partial_sort(
+      misses, misses.begin() + std::ssize(nearest), [](const Miss& left, const Miss& right) {
+        return std::tie(right.nearness, left.node) < std::tie(left.nearness, right.node);
+      });
   for (const Miss& miss : nearest) {
-    const NodeRecord* node = books.findNode(std::string(miss.node));
+    const NodeRecord* node = books.findNode(miss.node);
     pending.account += fmt::format(". {}: {}", miss.node,
                                    closureOf(node).empty() ? placer.refusalOn(node->node)->details()
                                                            : std::string(closureOf(node)));

@@ -24,6 +24,6 @@ struct Pending {
 std::string_view closureOf(const NodeRecord* node);
 
 Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& placer,
-                       std::span<const std::string> nodes);
+                       NodeNames nodes);
 
 }  // namespace tranche::scheduler

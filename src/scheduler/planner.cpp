@@ -13,6 +13,9 @@ using placement::Placer;
 /// An eviction shows in the watch long before this, and then the pod's own grace period counts.
 constexpr auto kEvictionShowsWithin = 60s;
 
+/// After an eviction is refused, the next plans do without that pod.
+constexpr auto kSparedFor = 60s;
+
 struct Fitting {
   placement::Cost cost;
   uint64_t ordinal;
@@ -37,7 +40,7 @@ std::vector<NodeScore> rank(std::vector<Fitting>& fitting) {
 
 }  // namespace
 
-Result<Filtered> Planner::filter(kube::Pod pod, std::span<const std::string> nodes, Time now) {
+Result<Filtered> Planner::filter(kube::Pod pod, NodeNames nodes, Time now) {
   PodRecord& record = books_.admit(std::move(pod), now);
   if (record.standing >= Standing::Binding) {
     return Error("the pod is ", record.standing == Standing::Bound ? "bound" : "being bound",
@@ -48,11 +51,15 @@ Result<Filtered> Planner::filter(kube::Pod pod, std::span<const std::string> nod
   if (!filtered.fitting.empty()) {
     return filtered;
   }
-  Placer placer(record.pod.request, books_.outlook(), books_.allowance(record.pod));
+  const placement::Use allowance = books_.allowance(record.pod);
+  Placer placer(record.pod.request, books_.outlook(), allowance);
   filtered.pending = explainPending(books_, record.pod, placer, nodes);
-  std::optional<Room> room = isSound && record.pod.mayPreempt
-                                 ? findRoom(books_, record.pod, placer, nodes, now)
-                                 : std::nullopt;
+  if (!isSound) {
+    return filtered;
+  }
+  auto [room, hasLesser] =
+      record.pod.mayPreempt ? findRoom(books_, record.pod, placer, nodes, now) : RoomSearch{};
+  record.setAside = {allowance, hasLesser && !room};
   if (!room) {
     return filtered;
   }
@@ -69,6 +76,7 @@ Result<Filtered> Planner::filter(kube::Pod pod, std::span<const std::string> nod
     }
   }
   if (!mustWait) {
+    record.setAside.reset();
     return holdBest(record, nodes, now);
   }
   books_.claim(record, *room->node, std::move(room->booking), Standing::Reserved, now);
@@ -76,7 +84,7 @@ Result<Filtered> Planner::filter(kube::Pod pod, std::span<const std::string> nod
   return filtered;
 }
 
-Filtered Planner::holdBest(PodRecord& record, std::span<const std::string> nodes, Time now) {
+Filtered Planner::holdBest(PodRecord& record, NodeNames nodes, Time now) {
   const bool wantsCards = record.pod.request.wantsCards();
   Placer placer(record.pod.request, books_.outlook(), books_.allowance(record.pod));
   Filtered filtered;
@@ -103,15 +111,20 @@ Filtered Planner::holdBest(PodRecord& record, std::span<const std::string> nodes
 }
 
 void Planner::callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
-                                Time now) {
+                                const std::string& culprit, Time now) {
+  if (PodRecord* refused = books_.findPod(culprit)) {
+    refused->sparedUntil = now + kSparedFor;
+  }
   for (const kube::PodRef& victim : spared) {
-    if (PodRecord* record = books_.findPod(victim.uid); record != nullptr && !record->pod.gracePeriod) {
+    if (PodRecord* record = books_.findPod(victim.uid);
+        record != nullptr && !record->pod.gracePeriod) {
       record->leavesBy.reset();
     }
   }
   if (PodRecord* record = books_.findPod(uid);
       record != nullptr && record->standing == Standing::Reserved) {
     books_.release(*record, now);
+    record->setAside = {.isDue = true};
   }
 }
 
@@ -157,10 +170,12 @@ bool Planner::isWorthClearing(const kube::Pod& pod, const std::string& nodeName)
   if (!pod.flaw.empty() || !pod.request.wantsCards()) {
     return pod.flaw.empty();
   }
-  // Its own reservation is no reason to refuse it.
+  // Pods have been evicted for it already.
   const PodRecord* own = books_.findPod(pod.ref.uid);
-  Placer placer(pod.request, books_.outlook(),
-                books_.allowance(pod) + (own != nullptr ? totalOf(own->footprint) : placement::Use{}));
+  if (own != nullptr && own->standing == Standing::Reserved) {
+    return false;
+  }
+  Placer placer(pod.request, books_.outlook(), books_.allowance(pod));
   return closureOf(node).empty() && couldMakeRoom(*node, pod, placer);
 }
 

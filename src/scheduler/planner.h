@@ -47,10 +47,11 @@ class Planner {
 
   /// Holds room on the best node, since the next pod is filtered before this one is bound. Fails if
   /// the pod is bound already, or may be.
-  Result<Filtered> filter(kube::Pod pod, std::span<const std::string> nodes, Time now);
+  Result<Filtered> filter(kube::Pod pod, NodeNames nodes, Time now);
 
-  /// Undoes a reservation whose `spared` victims could not be evicted.
-  void callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared, Time now);
+  /// Undoes a reservation whose `spared` victims stay, because `culprit` could not be evicted.
+  void callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
+                         const std::string& culprit, Time now);
 
   /// Books the pod on the node that kube-scheduler chose, which need not be the one held.
   Result<Settled> settle(const std::string& uid, const std::string& node, Time now);
@@ -62,7 +63,7 @@ class Planner {
   bool isWorthClearing(const kube::Pod& pod, const std::string& node);
 
  private:
-  Filtered holdBest(PodRecord& record, std::span<const std::string> nodes, Time now);
+  Filtered holdBest(PodRecord& record, NodeNames nodes, Time now);
 
   Books& books_;
 };

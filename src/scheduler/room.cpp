@@ -20,17 +20,17 @@ struct Candidate {
   bool hasPassing;
 };
 
-std::vector<Candidate> candidatesAmong(Books& books, const kube::Pod& pod,
-                                       std::span<const std::string> nodes, Time now) {
+std::vector<Candidate> candidatesAmong(Books& books, const kube::Pod& pod, NodeNames nodes,
+                                       Time now) {
   std::vector<Candidate> candidates;
-  for (const std::string& name : nodes) {
+  for (const std::string_view name : nodes) {
     NodeRecord* node = books.findNode(name);
     if (!closureOf(node).empty()) {
       continue;
     }
     std::vector<PodRecord*> lesser;
     std::ranges::copy_if(node->pods, std::back_inserter(lesser), [&](const PodRecord* other) {
-      const bool isStuck = other->leavesBy && *other->leavesBy < now;
+      const bool isStuck = other->leavesBy ? *other->leavesBy < now : now < other->sparedUntil;
       return other->pod.priority < pod.priority && !other->footprint.empty() && !isStuck &&
              (other->standing == Standing::Bound || other->standing == Standing::Reserved);
     });
@@ -74,12 +74,13 @@ std::optional<placement::Preemption> planOn(const Books& books, const kube::Pod&
 
 }  // namespace
 
-std::optional<Room> findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer,
-                             std::span<const std::string> nodes, Time now) {
+RoomSearch findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer, NodeNames nodes,
+                    Time now) {
   std::optional<Room> room;
   placement::Harm leastHarm;
   int plans = 0;
-  for (Candidate& candidate : candidatesAmong(books, pod, nodes, now)) {
+  std::vector<Candidate> candidates = candidatesAmong(books, pod, nodes, now);
+  for (Candidate& candidate : candidates) {
     if (room && (leastHarm.evictions == 0 || (plans >= kMostPlans && !candidate.hasPassing))) {
       break;
     }
@@ -93,13 +94,13 @@ std::optional<Room> findRoom(Books& books, const kube::Pod& pod, placement::Plac
       }
     }
   }
-  return room;
+  return {std::move(room), !candidates.empty()};
 }
 
 bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer) {
   placement::Node cleared = node.node;
   for (const PodRecord* other : node.pods) {
-    if (other->pod.priority < pod.priority || other->pod.ref.uid == pod.ref.uid) {
+    if (other->pod.priority < pod.priority) {
       vacate(cleared, other->footprint);
     }
   }

@@ -18,10 +18,15 @@ struct Room {
   std::vector<PodRecord*> displaced;
 };
 
+struct RoomSearch {
+  std::optional<Room> room;
+  bool hasLesserPods = false;
+};
+
 /// The least harmful room on any of `nodes`. Room that pods are already leaving harms nobody, so
 /// asking again while they go evicts no more.
-std::optional<Room> findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer,
-                             std::span<const std::string> nodes, Time now);
+RoomSearch findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer, NodeNames nodes,
+                    Time now);
 
 /// Whether the pod would fit if every less important one left the node.
 bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer);

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "scheduler/metrics.h"
+#include "scheduler/waking.h"
+#include "scheduler/writes.h"
 
 namespace tranche::scheduler {
 namespace {
@@ -21,8 +23,7 @@ Service::Service(kube::Transport& api, Settings settings)
       leadership_(api, settings_.leadership,
                   {.rebuild = [this] { mirror_.rebuild(); },
                    .isRebuilt = [this] { return mirror_.isRebuilt(); },
-                   .everyInterval =
-                       [this] { books_.with([](Books& books) { books.expire(Clock::now()); }); }}),
+                   .everyInterval = [this] { tidy(); }}),
       extender_({api, books_, settings_.device, leadership_, outbox_, events_, tally_}),
       webhook_(
           settings_.admission, settings_.device,
@@ -58,6 +59,16 @@ Service::Service(kube::Transport& api, Settings settings)
 Service::~Service() {
   // The servers wait for their handlers, which may be waiting to lead or to read a pod back.
   leadership_.resign();
+}
+
+void Service::tidy() {
+  const std::vector<kube::PodRef> woken = books_.with([](Books& books) {
+    books.expire(Clock::now());
+    return podsToWake(books);
+  });
+  for (const kube::PodRef& pod : woken) {
+    outbox_.post(kube::Outbox::Rank::Urgent, touchPod(pod));
+  }
 }
 
 http::Route Service::timed(const std::string& verb, size_t threads,

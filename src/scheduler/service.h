@@ -31,6 +31,7 @@ class Service {
   uint16_t metricsPort() const { return servers_.back().port(); }
 
  private:
+  void tidy();
   http::Route timed(const std::string& verb, size_t threads,
                     std::function<http::Response(const std::string&)> handle);
   std::vector<http::Route> withProbes(std::vector<http::Route> routes);

@@ -34,7 +34,8 @@ http::Response Webhook::validate(const std::string& body) const {
   });
 }
 
-http::Response Webhook::review(const char* verb, const std::string& body, const Judge& judge) const {
+http::Response Webhook::review(const char* verb, const std::string& body,
+                               const Judge& judge) const {
   const Result<Json> review = kube::parseJson(body);
   if (!review || textAt(*review, "request", "uid").empty()) {
     tally_.refused(verb, "BadRequest");

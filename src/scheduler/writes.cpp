@@ -22,32 +22,45 @@ kube::Call bindingCall(const Settled& settled) {
   if (!settled.booking.empty()) {
     const std::string booking = kube::formatBooking(settled.booking);
     const std::string now = std::to_string(std::time(nullptr));
-    binding["metadata"]["annotations"] = {
-        {kube::kBookedNode, settled.node}, {kube::kBooking, booking},
-        {kube::kToAllocate, booking},      {kube::kBookedAt, now},
-        {kube::kBoundAt, now},             {kube::kBindPhase, "allocating"}};
+    binding["metadata"]["annotations"] = {{kube::kBookedNode, settled.node},
+                                          {kube::kBooking, booking},
+                                          {kube::kToAllocate, booking},
+                                          {kube::kBookedAt, now},
+                                          {kube::kBoundAt, now},
+                                          {kube::kBindPhase, "allocating"}};
   }
-  return {.method = "POST",
-          .path = fmt::format("{}/binding?timeout={}ms", settled.pod.path(), kBindingTimeout.count()),
-          .body = kube::toText(binding),
-          .timeout = kLandingTime};
+  return {
+      .method = "POST",
+      .path = fmt::format("{}/binding?timeout={}ms", settled.pod.path(), kBindingTimeout.count()),
+      .body = kube::toText(binding),
+      .timeout = kLandingTime};
 }
 
-/// Unknown if the pod cannot be read, or is still unbound and a Binding `mayYetLand`.
-Fate readBack(kube::Transport& api, const Settled& settled, bool mayYetLand) {
-  const kube::Reply reply = api.send({.path = settled.pod.path(), .timeout = kLandingTime});
-  const Result<Json> pod = kube::parseJson(reply.body);
-  if (reply.status == 404) {
-    return Fate::Refused;
-  }
+/// Empty if the pod is there and unbound.
+std::optional<Fate> fateShownBy(const kube::Reply& reply, const Settled& settled) {
+  const Result<Json> pod = kube::parseReply(reply.body);
   if (!reply.isOk() || !pod) {
-    return Fate::Unknown;
+    return reply.status == 404 ? Fate::Refused : Fate::Unknown;
   }
   const std::string& node = kube::textAt(*pod, "spec", "nodeName");
   if (kube::textAt(*pod, "metadata", "uid") != settled.pod.uid) {
     return Fate::Refused;
   }
-  return node == settled.node ? Fate::Bound : node.empty() && mayYetLand ? Fate::Unknown : Fate::Refused;
+  return node.empty() ? std::nullopt
+                      : std::optional(node == settled.node ? Fate::Bound : Fate::Refused);
+}
+
+Fate readBack(kube::Transport& api, const Settled& settled, bool mayYetLand) {
+  const auto fate =
+      fateShownBy(api.send({.path = settled.pod.path(), .timeout = kLandingTime}), settled);
+  if (fate || mayYetLand) {
+    return fate.value_or(Fate::Unknown);
+  }
+  // The Binding may still wait in a stalled etcd. A write either comes after it or makes it stale.
+  const kube::Reply touched = api.send(touchPod(settled.pod));
+  return touched.isOk() || touched.isWorthRetrying()
+             ? fateShownBy(touched, settled).value_or(Fate::Refused)
+             : Fate::Refused;
 }
 
 kube::Reply evictOne(kube::Transport& api, const kube::PodRef& pod, bool isDry,
@@ -106,6 +119,19 @@ BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
   return {Fate::Unknown, reply.problem()};
 }
 
+kube::Call tagPod(const kube::PodRef& pod, std::string_view section, std::string_view key,
+                  const std::string& value) {
+  return {.method = "PATCH",
+          .path = pod.path(),
+          .body = kube::toText({{"metadata", {{"uid", pod.uid}, {section, {{key, value}}}}}}),
+          .contentType = "application/merge-patch+json"};
+}
+
+kube::Call touchPod(const kube::PodRef& pod) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return tagPod(pod, "annotations", kube::kTouched, std::to_string(now / 1ms));
+}
+
 Evicted evict(kube::Transport& api, std::span<const kube::PodRef> victims,
               const std::function<bool()>& leads) {
   Evicted evicted;
@@ -113,6 +139,7 @@ Evicted evict(kube::Transport& api, std::span<const kube::PodRef> victims,
     for (const kube::PodRef& victim : victims) {
       const kube::Reply reply = evictOne(api, victim, isDry, leads);
       if (!reply.isOk() && reply.status != 404) {
+        evicted.culprit = victim.uid;
         evicted.problem = fmt::format("cannot evict {}: {}", victim.fullName(), reply.problem());
         return evicted;
       }

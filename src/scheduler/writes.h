@@ -1,4 +1,4 @@
-// The two writes that change who runs where.
+// What the scheduler writes to the API server.
 #pragma once
 
 #include <functional>
@@ -23,9 +23,18 @@ struct BindOutcome {
 BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
                         const std::function<bool()>& leads, kube::Millis landingTime);
 
+/// Sets one of a pod's "labels" or "annotations".
+kube::Call tagPod(const kube::PodRef& pod, std::string_view section, std::string_view key,
+                  const std::string& value);
+
+/// Changes the pod to no other end. kube-scheduler then tries it again.
+kube::Call touchPod(const kube::PodRef& pod);
+
 struct Evicted {
   /// The first so many have gone, or are going.
   size_t count = 0;
+  /// The UID of the one that could not be evicted, and why.
+  std::string culprit;
   std::string problem;
 };
 

@@ -44,12 +44,14 @@ Json boundPod(int64_t index) {
   const std::string node = nodeName(index / kPodsPerNode);
   PodJson pod = variedPod(index, memory, cores);
   return pod.with("/metadata/labels/hami.io~1vgpu-node", node)
-      .bookedOn(node, fmt::format("GPU-{}-{},NVIDIA,{},{}:;", node, index % kPodsPerNode % 7, memory, cores));
+      .bookedOn(node, fmt::format("GPU-{}-{},NVIDIA,{},{}:;", node, index % kPodsPerNode % 7,
+                                  memory, cores));
 }
 
 Json anyNode(int64_t index) {
   const std::array types{"NVIDIA A10", "NVIDIA-Tesla T4", "NVIDIA L4", "NVIDIA A30"};
-  return nodeJson(nodeName(index), std::vector<CardSpec>(kCardsPerNode, {.type = types[index % 4]}));
+  return nodeJson(nodeName(index),
+                  std::vector<CardSpec>(kCardsPerNode, {.type = types[index % 4]}));
 }
 
 kube::Reply serveCluster(const kube::Call& call, int64_t nodes) {
@@ -57,8 +59,11 @@ kube::Reply serveCluster(const kube::Call& call, int64_t nodes) {
     return FakeApi::silence(call);
   }
   const bool ofPods = call.path.starts_with("/api/v1/pods");
-  const int64_t total = ofPods ? nodes * kPodsPerNode : call.path.starts_with("/api/v1/nodes") ? nodes : 0;
-  const auto first = static_cast<int64_t>(parseNumber(call.path.substr(call.path.rfind('=') + 1)).value_or(0));
+  const int64_t total = ofPods                                   ? nodes * kPodsPerNode
+                        : call.path.starts_with("/api/v1/nodes") ? nodes
+                                                                 : 0;
+  const auto first =
+      static_cast<int64_t>(parseNumber(call.path.substr(call.path.rfind('=') + 1)).value_or(0));
   Json::array_t items;
   for (int64_t i = first; i < std::min(first + kPage, total); ++i) {
     items.push_back(ofPods ? boundPod(i) : anyNode(i));
@@ -103,7 +108,8 @@ void filterAndPrioritize(benchmark::State& state) {
     const std::string body = fmt::format(R"({{"Pod":{},"Nodes":null,"NodeNames":{}}})",
                                          kube::toText(variedPod(next++, memory, cores)), namesText);
     extender->send({.method = "POST", .path = "/filter", .body = body});
-    return extender->send({.method = "POST", .path = "/prioritize", .body = body}).body.find("Host") != std::string::npos;
+    return extender->send({.method = "POST", .path = "/prioritize", .body = body})
+               .body.find("Host") != std::string::npos;
   };
   while (!schedule()) {
   }
@@ -114,17 +120,22 @@ void filterAndPrioritize(benchmark::State& state) {
   }
   state.counters["pods"] = static_cast<double>(nodes * kPodsPerNode);
   state.counters["MiB"] = memoryInMiB("VmRSS:");
-  clientOf(service.metricsPort())->send({.path = "/metrics", .onLine = [](std::string_view) { return true; }});
+  clientOf(service.metricsPort())->send({.path = "/metrics", .onLine = [](std::string_view) {
+                                           return true;
+                                         }});
   state.counters["peakMiBWithAScrape"] = memoryInMiB("VmHWM:");
   state.SetComplexityN(nodes);
 }
 
 BENCHMARK(filterAndPrioritize)
-    ->Arg(625)->Arg(1250)->Arg(2500)->Arg(5000)
+    ->Arg(625)
+    ->Arg(1250)
+    ->Arg(2500)
+    ->Arg(5000)
     ->Iterations(500)
     ->UseRealTime()
     ->Unit(benchmark::kMillisecond)
-    ->Complexity();
+    ->Complexity(benchmark::oN);
 
 }  // namespace
 }  // namespace tranche::test

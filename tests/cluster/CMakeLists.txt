@@ -1,5 +1,4 @@
 add_library(test_cluster STATIC cluster.cpp replica.cpp)
-target_compile_options(test_cluster PRIVATE -O0)
 target_compile_definitions(test_cluster PUBLIC TRANCHE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_cluster PUBLIC test_host test_manifests)
 add_dependencies(test_cluster tranche tranche-scheduler)

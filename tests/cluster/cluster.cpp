@@ -23,8 +23,8 @@ using kube::textOf;
 const std::string kScript = kSource / "tests/cluster/cluster.sh";
 
 void putKubernetesOnPath() {
-  static const int kDone =
-      setenv("PATH", (TRANCHE_DEPS_DIR "/kubernetes-1.34/bin:" + std::string(getenv("PATH"))).c_str(), 1);
+  static const int kDone = setenv(
+      "PATH", (TRANCHE_DEPS_DIR "/kubernetes-1.34/bin:" + std::string(getenv("PATH"))).c_str(), 1);
   static_cast<void>(kDone);
 }
 
@@ -99,10 +99,11 @@ void Cluster::renewToken() {
 }
 
 kube::Reply Cluster::send(const std::string& method, const std::string& path, const Json& body) {
-  return api_->send({.method = method,
-                     .path = path,
-                     .body = body.is_null() ? "" : kube::toText(body),
-                     .contentType = method == "PATCH" ? "application/merge-patch+json" : "application/json"});
+  return api_->send(
+      {.method = method,
+       .path = path,
+       .body = body.is_null() ? "" : kube::toText(body),
+       .contentType = method == "PATCH" ? "application/merge-patch+json" : "application/json"});
 }
 
 Json Cluster::call(const std::string& method, const std::string& path, const Json& body) {
@@ -114,8 +115,9 @@ Json Cluster::call(const std::string& method, const std::string& path, const Jso
 }
 
 std::string Cluster::kubectl(const Command& arguments) {
-  return outputOf(Command{"kubectl", "--kubeconfig", file("kubeconfig"), "--cache-dir",
-                          scratch_ / "cache"} + arguments);
+  return outputOf(
+      Command{"kubectl", "--kubeconfig", file("kubeconfig"), "--cache-dir", scratch_ / "cache"} +
+      arguments);
 }
 
 void Cluster::kill(const std::string& program) {
@@ -172,7 +174,8 @@ Cluster::Audit Cluster::audit() {
   std::map<std::pair<std::string, std::string>, placement::Use> left;
   const Json nodes = get(kNodes);
   for (const Json& node : itemsAt(nodes, "items")) {
-    for (const auto& card : orFail(kube::parseRegister(textOf(annotation(node, kube::kRegister))))) {
+    for (const auto& card :
+         orFail(kube::parseRegister(textOf(annotation(node, kube::kRegister))))) {
       left[{textAt(node, "metadata", "name"), card.uuid}] = card.capacity;
     }
   }
@@ -181,13 +184,16 @@ Cluster::Audit Cluster::audit() {
   for (const Json& pod : itemsAt(pods, "items")) {
     ++audit.bound;
     const std::string& node = textAt(pod, "spec", "nodeName");
-    const placement::Booking booking = kube::parseBooking(textOf(annotation(pod, kube::kBooking))).booking;
-    const std::string& asked = textAt(pod["spec"]["containers"][0], "resources", "limits", "nvidia.com/gpu");
+    const placement::Booking booking =
+        kube::parseBooking(textOf(annotation(pod, kube::kBooking))).booking;
+    const std::string& asked =
+        textAt(pod["spec"]["containers"][0], "resources", "limits", "nvidia.com/gpu");
     if (!asked.empty() && (booking.size() != 1 || std::to_string(booking[0].size()) != asked)) {
       audit.faults.push_back(textAt(pod, "metadata", "name") + " has no proper booking");
       continue;
     }
-    for (const placement::Slot& slot : booking.empty() ? std::vector<placement::Slot>() : booking[0]) {
+    for (const placement::Slot& slot :
+         booking.empty() ? std::vector<placement::Slot>() : booking[0]) {
       const placement::Use& now = left[{node, slot.uuid}] -= {1, slot.memory, slot.cores};
       audit.bookedMiB += slot.memory;
       if (std::min({now.slots, now.memory, now.cores}) < 0) {

@@ -120,8 +120,8 @@ shift 2
 case $command in
   up) up "$@" ;;
   hold)
-    trap down EXIT
     up "$@"
+    trap down EXIT
     first_process
     cat >/dev/null
     ;;

@@ -1,4 +1,5 @@
-// The long measurements on a real API server and kube-scheduler. Exits with 1 if a target is missed.
+// The long measurements on a real API server and kube-scheduler. Exits with 1 if a target is
+// missed.
 //   cluster_bench burst
 //   cluster_bench trace NODES.csv PODS.csv
 #include <fmt/format.h>
@@ -22,7 +23,8 @@ constexpr int kBurstPods = 5000;
 
 /// Lets every node through, scores none, and binds as it is told.
 http::Server idleExtender(Cluster& cluster) {
-  const auto route = [](const char* path, const std::function<Json(const Json&)>& act, size_t threads) {
+  const auto route = [](const char* path, const std::function<Json(const Json&)>& act,
+                        size_t threads) {
     return http::Route{"POST", path,
                        [act](const std::string& body) {
                          return http::Response{200, kube::toText(act(Json::parse(body)))};
@@ -36,8 +38,14 @@ http::Server idleExtender(Cluster& cluster) {
     return Json::object();
   };
   return {{.address = {"127.0.0.1", extenderPort(0)}, .mostConnections = kBurstPods},
-          {route("/filter", [](const Json& call) { return Json{{"NodeNames", call["NodeNames"]}}; }, 1),
-           route("/prioritize", [](const Json&) { return Json::array(); }, 1),
+          {route(
+               "/filter",
+               [](const Json& call) {
+                 return Json{{"NodeNames", call["NodeNames"]}};
+               },
+               1),
+           route(
+               "/prioritize", [](const Json&) { return Json::array(); }, 1),
            route("/bind", bind, 16)}};
 }
 
@@ -60,7 +68,8 @@ void createBurst(Cluster& cluster) {
 void awaitPods(Cluster& cluster, const std::string& selector, bool wanted) {
   const std::string path = kPods + "?limit=1&fieldSelector=" + kube::urlEscaped(selector);
   for (int minutes = 0; minutes < 10; ++minutes) {
-    if (eventually([&] { return kube::itemsAt(cluster.get(path), "items").empty() != wanted; }, 250ms)) {
+    if (eventually([&] { return kube::itemsAt(cluster.get(path), "items").empty() != wanted; },
+                   250ms)) {
       return;
     }
   }
@@ -91,13 +100,16 @@ bool burst() {
   const double ours = podsPerSecond(cluster);
   double refused = 0;
   for (const char* reason : {"NotLeading", "NoLongerFits", "InDoubt", "ApiServer"}) {
-    refused += replica.metric(fmt::format("tranche_scheduler_refusals_total{{reason=\"{}\",verb=\"bind\"", reason));
+    refused += replica.metric(
+        fmt::format("tranche_scheduler_refusals_total{{reason=\"{}\",verb=\"bind\"", reason));
   }
   const Cluster::Audit audit = cluster.audit();
-  fmt::print("{} pods on {} nodes: {:.0f} pods/s, against {:.0f} with an idle extender: {:.0f}% (target 80)\n"
-             "{} binds refused (target under {}); {} cards overbooked\n",
-             audit.bound, kBurstNodes, ours, idle, 100 * ours / idle, refused, kBurstPods / 100,
-             audit.faults.size());
+  fmt::print(
+      "{} pods on {} nodes: {:.0f} pods/s, against {:.0f} with an idle extender: {:.0f}% (target "
+      "80)\n"
+      "{} binds refused (target under {}); {} cards overbooked\n",
+      audit.bound, kBurstNodes, ours, idle, 100 * ours / idle, refused, kBurstPods / 100,
+      audit.faults.size());
   return ours >= 0.8 * idle && refused * 100 < kBurstPods && audit.faults.empty();
 }
 
@@ -105,7 +117,9 @@ bool burst() {
 constexpr int64_t kMiBPerMilli = 16;
 
 Json nodeOf(const cli::TraceNode& node) {
-  Json json = nodeJson(node.name, std::vector<CardSpec>(node.cards, {.type = "NVIDIA <" + node.model + ">", .slots = 100}));
+  Json json = nodeJson(
+      node.name,
+      std::vector<CardSpec>(node.cards, {.type = "NVIDIA <" + node.model + ">", .slots = 100}));
   for (Json& resources : json["status"]) {
     resources["cpu"] = fmt::format("{}m", node.host.cpu);
     resources["memory"] = std::to_string(node.host.memory);
@@ -114,7 +128,8 @@ Json nodeOf(const cli::TraceNode& node) {
 }
 
 Json podOf(const cli::TracePod& pod) {
-  Strings limits{{"cpu", fmt::format("{}m", pod.host.cpu)}, {"memory", std::to_string(pod.host.memory)}};
+  Strings limits{{"cpu", fmt::format("{}m", pod.host.cpu)},
+                 {"memory", std::to_string(pod.host.memory)}};
   if (pod.cards > 0) {
     limits.insert({{"gpu", std::to_string(pod.cards)},
                    {"gpumem", std::to_string(pod.milliOfEach * kMiBPerMilli)},
@@ -130,7 +145,9 @@ Json podOf(const cli::TracePod& pod) {
 /// Waits until kube-scheduler has bound the pod, or given up on it.
 void awaitVerdict(Cluster& cluster, const std::string& name) {
   for (int minutes = 0; minutes < 10; ++minutes) {
-    if (soon([&] { return !kube::itemsAt(cluster.get(kPods + "/" + name), "status", "conditions").empty(); })) {
+    if (soon([&] {
+          return !kube::itemsAt(cluster.get(kPods + "/" + name), "status", "conditions").empty();
+        })) {
       return;
     }
   }
@@ -141,7 +158,8 @@ bool trace(const std::string& nodeFile, const std::string& podFile) {
   const std::vector<cli::TraceNode> nodes = cli::readTraceNodes(nodeFile);
   const int64_t capacity = capacityOf(nodes);
   const std::vector<cli::TracePod> pods = arrivals(cli::readTracePods(podFile), capacity, 1);
-  cli::Child replay({kTranche, "replay", "--nodes", nodeFile, "--pods", podFile, "--seed", "1"}, {});
+  cli::Child replay({kTranche, "replay", "--nodes", nodeFile, "--pods", podFile, "--seed", "1"},
+                    {});
   const double replayed = std::stod(replay.readLine(5 * kPatience).value());
 
   Cluster cluster;
@@ -157,9 +175,10 @@ bool trace(const std::string& nodeFile, const std::string& podFile) {
   awaitVerdict(cluster, pods.back().name);
   const Cluster::Audit audit = cluster.audit();
   const double real = 100.0 * audit.bookedMiB / kMiBPerMilli / capacity;
-  fmt::print("{:.2f}% of GPU allocated through kube-scheduler, {:.2f}% in replay (target: within 0.5)\n"
-             "{} of {} pods placed; {} cards overbooked\n",
-             real, replayed, audit.bound, pods.size(), audit.faults.size());
+  fmt::print(
+      "{:.2f}% of GPU allocated through kube-scheduler, {:.2f}% in replay (target: within 0.5)\n"
+      "{} of {} pods placed; {} cards overbooked\n",
+      real, replayed, audit.bound, pods.size(), audit.faults.size());
   return std::abs(real - replayed) <= 0.5 && audit.faults.empty();
 }
 

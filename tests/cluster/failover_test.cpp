@@ -11,8 +11,8 @@ namespace {
 
 using testing::IsEmpty;
 
-/// More pods than there is room for, with slots to spare: one booking too many overbooks a card, and
-/// one that leaks leaves room unused.
+/// More pods than there is room for, with slots to spare: one booking too many overbooks a card,
+/// and one that leaks leaves room unused.
 class Burst : public OnCluster {
  protected:
   static constexpr size_t kRoom = 400;
@@ -31,9 +31,13 @@ class Burst : public OnCluster {
   }
 
   void awaitFirstBinds() {
-    ASSERT_TRUE(eventually([&] {
-      return !kube::itemsAt(cluster().get(kPods + "?limit=1&fieldSelector=spec.nodeName!%3D"), "items").empty();
-    }, 10ms));
+    ASSERT_TRUE(eventually(
+        [&] {
+          return !kube::itemsAt(cluster().get(kPods + "?limit=1&fieldSelector=spec.nodeName!%3D"),
+                                "items")
+                      .empty();
+        },
+        10ms));
   }
 
   void expectExactlyFull() {
@@ -50,7 +54,11 @@ class Burst : public OnCluster {
 TEST_F(Burst, NoCardIsOverbookedWhenTheLeaderIsKilled) {
   createAll();
   std::optional<Replica> first(std::in_place, cluster());
-  ASSERT_TRUE(soon([&] { return cluster().send("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tranche").isOk(); }));
+  ASSERT_TRUE(soon([&] {
+    return cluster()
+        .send("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tranche")
+        .isOk();
+  }));
   const Replica second(cluster(), {.index = 1});
   awaitFirstBinds();
   first.reset();

@@ -35,7 +35,8 @@ class OnCluster : public testing::Test {
     const bool came =
         soon([&] { return (events = cluster().eventsOf(name)).find(text) != std::string::npos; });
     return came ? testing::AssertionSuccess()
-                : testing::AssertionFailure() << name << " has only these events:\n" << events;
+                : testing::AssertionFailure() << name << " has only these events:\n"
+                                              << events;
   }
 
  private:

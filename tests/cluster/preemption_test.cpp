@@ -13,17 +13,21 @@ class FullCard : public OnCluster {
  protected:
   void fill() {
     addNode("n1");
-    for (const auto& [name, policy] : Strings{{"urgent", "PreemptLowerPriority"}, {"polite", "Never"}}) {
-      cluster().call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses",
-                     {{"metadata", {{"name", name}}}, {"value", 1000}, {"preemptionPolicy", policy}});
+    for (const auto& [name, policy] :
+         Strings{{"urgent", "PreemptLowerPriority"}, {"polite", "Never"}}) {
+      cluster().call(
+          "POST", "/apis/scheduling.k8s.io/v1/priorityclasses",
+          {{"metadata", {{"name", name}}}, {"value", 1000}, {"preemptionPolicy", policy}});
     }
     for (const std::string name : {"a", "b", "large", "c", "d"}) {
       const int memory = name == "large" ? 8000 : 2000;
       cluster().addPod(sharePod(name, memory)
                            .with("/metadata/labels/app", name)
                            .bookedOn("n1", fmt::format("GPU-n1-0,NVIDIA,{},0:;", memory)));
-      cluster().call("PATCH", kPods + "/" + name + "/status",
-                     {{"status", {{"phase", "Running"}, {"conditions", {{{"type", "Ready"}, {"status", "True"}}}}}}});
+      cluster().call(
+          "PATCH", kPods + "/" + name + "/status",
+          {{"status",
+            {{"phase", "Running"}, {"conditions", {{{"type", "Ready"}, {"status", "True"}}}}}}});
     }
   }
 
@@ -66,9 +70,10 @@ TEST_F(FullCard, AnUrgentPodDisplacesTheFewestAndItsRoomIsHeld) {
 TEST_F(FullCard, ADisruptionBudgetIsNeverBroken) {
   fill();
   const std::string budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
-  cluster().call("POST", budgets,
-                 {{"metadata", {{"name", "large"}}},
-                  {"spec", {{"minAvailable", 1}, {"selector", {{"matchLabels", {{"app", "large"}}}}}}}});
+  cluster().call(
+      "POST", budgets,
+      {{"metadata", {{"name", "large"}}},
+       {"spec", {{"minAvailable", 1}, {"selector", {{"matchLabels", {{"app", "large"}}}}}}}});
   const Replica replica(cluster());
   cluster().addPod(sharePod("urgent", 6000).with("/spec/priorityClassName", "urgent"));
   ASSERT_TRUE(getsEvent("urgent", "Preempting"));

@@ -21,24 +21,28 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
 
 std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
   std::string config = readFile(kSource / "deploy/kube-scheduler.yaml");
-  replace(config, "clientConnection:", "clientConnection:\n  kubeconfig: " + cluster.schedulerKubeconfig());
+  replace(config,
+          "clientConnection:", "clientConnection:\n  kubeconfig: " + cluster.schedulerKubeconfig());
   // A shorter Lease, for quicker changes of leader.
   replace(config, "leaderElection:",
           "leaderElection:\n  leaseDuration: 9s\n  renewDeadline: 6s\n  retryPeriod: 1s");
   replace(config, "http://127.0.0.1:9396",
-          usesTls ? fmt::format("https://127.0.0.1:{0}\n    enableHTTPS: true\n"
-                                "    tlsConfig: {{caFile: {1}, certFile: {1}, keyFile: {2}}}",
-                                extenderPort(index), cluster.file("tls.crt"), cluster.file("tls.key"))
-                  : fmt::format("http://127.0.0.1:{}", extenderPort(index)));
+          usesTls
+              ? fmt::format("https://127.0.0.1:{0}\n    enableHTTPS: true\n"
+                            "    tlsConfig: {{caFile: {1}, certFile: {1}, keyFile: {2}}}",
+                            extenderPort(index), cluster.file("tls.crt"), cluster.file("tls.key"))
+              : fmt::format("http://127.0.0.1:{}", extenderPort(index)));
   const std::string name = fmt::format("replica-{}", index);
   writeFile(cluster.scratchFile(name), config);
   return std::make_unique<cli::Child>(
       kDiesWithUs + Command{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name,
-                            "kube-scheduler", "--secure-port=0", "--config", cluster.scratchFile(name)},
+                            "kube-scheduler", "--secure-port=0", "--config",
+                            cluster.scratchFile(name)},
       Variables{});
 }
 
-Replica::Replica(Cluster& cluster, Options options) : cluster_(cluster), options_(std::move(options)) {
+Replica::Replica(Cluster& cluster, Options options)
+    : cluster_(cluster), options_(std::move(options)) {
   restartExtender();
   restartKubeScheduler();
 }
@@ -90,7 +94,8 @@ void Replica::installWebhooks() {
   const Json authority = orFail(kube::parseJson(cluster_.kubectl(
       {"config", "view", "--flatten", "--output", "jsonpath={.clusters[0].cluster}"})));
   for (const std::string path : {"/webhook", "/guard"}) {
-    replace(webhooks, "service: {namespace: kube-system, name: tranche-scheduler, path: " + path + "}",
+    replace(webhooks,
+            "service: {namespace: kube-system, name: tranche-scheduler, path: " + path + "}",
             fmt::format("{{url: 'https://127.0.0.1:{}{}', caBundle: {}}}", port(9443), path,
                         kube::textAt(authority, "certificate-authority-data")));
   }
@@ -102,7 +107,9 @@ void Replica::installWebhooks() {
   };
   if (!soon([&] {
         return isDenied(PodJson("probe", {{"gpumem", "4Gi"}})) &&
-               isDenied(sharePod("probe", 1).bookedOn("n", ";").with("/metadata/labels/hami.io~1webhook", "ignore"));
+               isDenied(sharePod("probe", 1)
+                            .bookedOn("n", ";")
+                            .with("/metadata/labels/hami.io~1webhook", "ignore"));
       })) {
     fail("the webhooks are not being called");
   }

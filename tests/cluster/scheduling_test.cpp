@@ -20,9 +20,12 @@ TEST_F(Scheduling, AnUnchangedManifestIsBookedAsHamiWouldWriteIt) {
   EXPECT_EQ(bookingOf("tencent"), "GPU-n1-0,NVIDIA,1024,20:;");
   EXPECT_EQ(bookingOf("old-name"), "GPU-n1-0,NVIDIA,1000,0:;");
   EXPECT_EQ(kube::annotation(pod("train"), kube::kBookedNode), "n1");
-  EXPECT_TRUE(soon([&] { return textAt(pod("train"), "metadata", "labels", kube::kBookedNode) == "n1"; }));
-  EXPECT_TRUE(getsEvent("train", "FilteringSucceed: find fit node(n1), 0 nodes not fit, 1 nodes fit(n1:10.00)"));
-  EXPECT_TRUE(getsEvent("train", "BindingSucceed: Successfully binding node [n1] to default/train"));
+  EXPECT_TRUE(
+      soon([&] { return textAt(pod("train"), "metadata", "labels", kube::kBookedNode) == "n1"; }));
+  EXPECT_TRUE(getsEvent(
+      "train", "FilteringSucceed: find fit node(n1), 0 nodes not fit, 1 nodes fit(n1:10.00)"));
+  EXPECT_TRUE(
+      getsEvent("train", "BindingSucceed: Successfully binding node [n1] to default/train"));
   EXPECT_EQ(replica.metric("hami_gpu_memory_allocated_bytes"), 5024 * kMiB);
   EXPECT_EQ(replica.metric("GPUDeviceSharedNum"), 3);
   EXPECT_EQ(replica.metric("tranche_scheduler_request_duration_seconds_count{verb=\"bind\"}"), 3);
@@ -52,7 +55,8 @@ TEST_F(Scheduling, PrivilegedPinnedAndCopiedPodsGoThroughTheScheduler) {
               HasSubstr("write nvidia.com/gpumem: 4096"));
 
   replica.killExtender();
-  EXPECT_THAT(cluster().tryPod(PodJson("gpu", {{"gpu", "1"}})).problem(), HasSubstr("failed calling webhook"));
+  EXPECT_THAT(cluster().tryPod(PodJson("gpu", {{"gpu", "1"}})).problem(),
+              HasSubstr("failed calling webhook"));
   cluster().addPod(PodJson("plain", {{"cpu", "1"}}));
   cluster().addPod(sharePod("exempt", 1000).with("/metadata/labels/hami.io~1webhook", "ignore"));
   cluster().call("PATCH", kPods + "/copied/status", {{"status", {{"phase", "Running"}}}});
@@ -60,7 +64,8 @@ TEST_F(Scheduling, PrivilegedPinnedAndCopiedPodsGoThroughTheScheduler) {
 
 TEST_F(Scheduling, APendingPodIsToldWhatEachCardLacksAndRunsOnceThereIsRoom) {
   addNode("n1", {{}, {}});
-  cluster().call("PATCH", kNodes + "/n1", {{"metadata", {{"annotations", {{kube::kCordon, "GPU-n1-1"}}}}}});
+  cluster().call("PATCH", kNodes + "/n1",
+                 {{"metadata", {{"annotations", {{kube::kCordon, "GPU-n1-1"}}}}}});
   cluster().addPod(sharePod("first", 1).bookedOn("n1", "GPU-n1-0,NVIDIA,12000,0:;"));
   const Replica replica(cluster());
   cluster().addPod(sharePod("second", 9000));
@@ -70,7 +75,8 @@ TEST_F(Scheduling, APendingPodIsToldWhatEachCardLacksAndRunsOnceThereIsRoom) {
   EXPECT_TRUE(getsEvent("second", "FilteringFailed: 1 nodes CardInsufficientMemory(n1)\n"));
   EXPECT_TRUE(getsEvent("second", "1 1/2 CardCordoned, 1/2 CardInsufficientMemory"));
 
-  cluster().call("PATCH", kNodes + "/n1", {{"metadata", {{"annotations", {{kube::kCordon, nullptr}}}}}});
+  cluster().call("PATCH", kNodes + "/n1",
+                 {{"metadata", {{"annotations", {{kube::kCordon, nullptr}}}}}});
   EXPECT_EQ(bookingOf("second"), "GPU-n1-1,NVIDIA,9000,0:;");
 
   cluster().addPod(sharePod("third", 9000));
@@ -88,9 +94,10 @@ TEST_F(Scheduling, APreferredNodeAffinityStillWins) {
   EXPECT_EQ(cluster().awaitNodeOf("packed"), "half-full");
 
   const Json term{{"key", "kubernetes.io/hostname"}, {"operator", "In"}, {"values", {"empty"}}};
-  cluster().addPod(sharePod("particular", 4000).with(
-      "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0",
-      {{"weight", 1}, {"preference", {{"matchExpressions", {term}}}}}));
+  cluster().addPod(
+      sharePod("particular", 4000)
+          .with("/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0",
+                {{"weight", 1}, {"preference", {{"matchExpressions", {term}}}}}));
   EXPECT_EQ(bookingOf("particular"), "GPU-empty-0,NVIDIA,4000,0:;");
   EXPECT_TRUE(getsEvent("particular", "find fit node(half-full)"));
 }
@@ -99,7 +106,8 @@ TEST_F(Scheduling, QuotasHoldAtAdmissionAndAtTheCard) {
   addNode("n1", {{}, {}});
   Replica replica(cluster());
   replica.installWebhooks();
-  cluster().call("POST", "/api/v1/namespaces/default/resourcequotas", quotaJson("gpu", {{"gpumem", "10000"}}));
+  cluster().call("POST", "/api/v1/namespaces/default/resourcequotas",
+                 quotaJson("gpu", {{"gpumem", "10000"}}));
   cluster().addPod(PodJson("first", {{"gpumem", "6000"}}));
   cluster().awaitNodeOf("first");
   EXPECT_THAT(cluster().tryPod(PodJson("second", {{"gpumem", "6000"}})).problem(),
@@ -133,7 +141,9 @@ TEST_F(Scheduling, OnlyKubeSchedulerReachesBind) {
     kube::Credentials stranger;
     stranger.server = server;
     stranger.authority.file = cluster().file("tls.crt");
-    return kube::connect(stranger, "test")->send({.method = "POST", .path = "/bind", .body = "{}"}).status;
+    return kube::connect(stranger, "test")
+        ->send({.method = "POST", .path = "/bind", .body = "{}"})
+        .status;
   };
   EXPECT_EQ(postBind("https://127.0.0.1:9396"), 0);
   EXPECT_EQ(postBind("http://127.0.0.1:9396"), 0);
@@ -146,11 +156,14 @@ TEST_F(Scheduling, InAPodItUsesTheServiceAccountAndFollowsItsToken) {
   fs::create_directory(account);
   fs::copy(cluster().file("tls.crt"), account + "/ca.crt");
   writeFile(account + "/token", "expired");
-  const std::string script = R"(mount -t tmpfs tmpfs /var/run && mkdir -p /var/run/secrets/kubernetes.io &&
+  const std::string script =
+      R"(mount -t tmpfs tmpfs /var/run && mkdir -p /var/run/secrets/kubernetes.io &&
       ln -s "$0" /var/run/secrets/kubernetes.io/serviceaccount && exec "$1" --metrics-address 127.0.0.1:9395)";
-  const cli::Child scheduler(
-      {"setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "sh", "-c", script, account, kBuild / "bin/tranche-scheduler"},
-      {{"KUBECONFIG", ""}, {"KUBERNETES_SERVICE_HOST", "127.0.0.1"}, {"KUBERNETES_SERVICE_PORT", "6443"}});
+  const cli::Child scheduler({"setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "sh", "-c",
+                              script, account, kBuild / "bin/tranche-scheduler"},
+                             {{"KUBECONFIG", ""},
+                              {"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
+                              {"KUBERNETES_SERVICE_PORT", "6443"}});
   const auto hasLogged = [&](const char* text) {
     return soon([&] { return scheduler.errors().find(text) != std::string::npos; });
   };

@@ -7,7 +7,7 @@ namespace tranche::test {
 namespace {
 
 std::string resourceName(const std::string& name) {
-  return name.starts_with("vcuda")                     ? "tencent.com/" + name
+  return name.starts_with("vcuda")                       ? "tencent.com/" + name
          : name.starts_with("gpu") || name == "priority" ? "nvidia.com/" + name
                                                          : name;
 }
@@ -62,11 +62,15 @@ PodJson& PodJson::with(const std::string& pointer, const Json& value) {
 }
 
 PodJson& PodJson::bookedOn(const std::string& node, const std::string& booking) {
-  return with("/spec/nodeName", node).annotate(kube::kBookedNode, node).annotate(kube::kBooking, booking);
+  return with("/spec/nodeName", node)
+      .annotate(kube::kBookedNode, node)
+      .annotate(kube::kBooking, booking);
 }
 
 PodJson sharePod(const std::string& name, int64_t memory, int cores) {
-  return PodJson(name, {{"gpu", "1"}, {"gpumem", std::to_string(memory)}, {"gpucores", std::to_string(cores)}})
+  return PodJson(name, {{"gpu", "1"},
+                        {"gpumem", std::to_string(memory)},
+                        {"gpucores", std::to_string(cores)}})
       .with("/spec/schedulerName", "tranche");
 }
 
@@ -84,8 +88,10 @@ Json nodeJson(const std::string& name, const std::vector<CardSpec>& cards) {
                           card.healthy});
     slots += card.slots;
   }
-  const Json resources{
-      {"cpu", "96"}, {"memory", "384Gi"}, {"pods", "1000"}, {"nvidia.com/gpu", std::to_string(slots)}};
+  const Json resources{{"cpu", "96"},
+                       {"memory", "384Gi"},
+                       {"pods", "1000"},
+                       {"nvidia.com/gpu", std::to_string(slots)}};
   return {{"apiVersion", "v1"},
           {"kind", "Node"},
           {"metadata",

@@ -2,12 +2,9 @@
 set(src ${PROJECT_SOURCE_DIR}/src)
 get_target_property(state_sources tranche_state SOURCES)
 list(TRANSFORM state_sources PREPEND ${src}/state/)
-tranche_test(unit_test
+tranche_test(unit_test SANITIZED
   SOURCES account_test.cpp base_test.cpp credit_test.cpp estimates_test.cpp ledger_test.cpp
     limits_test.cpp rota_test.cpp
     ${state_sources} ${src}/base/file.cpp ${src}/limiter/memory/account.cpp
     ${src}/limiter/memory/estimates.cpp ${src}/limiter/turns/rota.cpp
   LIBRARIES rapidcheck)
-set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_compile_options(unit_test PRIVATE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
-target_link_options(unit_test PRIVATE ${sanitizers})

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/failure.h"
 #include "cli/bench/measures.h"
 #include "cli/bench/sharing.h"
-#include "base/failure.h"
 #include "cli/installation.h"
 
 namespace tranche::cli {

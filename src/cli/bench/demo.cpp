@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/failure.h"
 #include "cli/bench/crowd.h"
 #include "cli/bench/sharing.h"
-#include "base/failure.h"
 #include "state/units.h"
 
 namespace tranche::cli {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/environment.h"
-#include "cli/bench/worker.h"
 #include "base/failure.h"
+#include "cli/bench/worker.h"
 #include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "state/folder.h"

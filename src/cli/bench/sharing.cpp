@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/failure.h"
 #include "cli/bench/crowd.h"
 #include "cli/container.h"
-#include "base/failure.h"
 #include "cli/installation.h"
 #include "loads/compute_loads.h"
 #include "state/units.h"

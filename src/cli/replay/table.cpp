@@ -7,8 +7,8 @@
 #include <functional>
 #include <memory>
 
-#include "base/lists.h"
 #include "base/failure.h"
+#include "base/lists.h"
 #include "state/units.h"
 
 namespace tranche::cli {
@@ -150,15 +150,17 @@ Table::Table(const std::string& path, const std::vector<std::string_view>& requi
   columns_ = header.row.cells;
   for (const std::string_view column : required) {
     if (const auto found = std::ranges::count(columns_, column); found != 1) {
-      refuse(header.row, fmt::format("{} column {}; the header needs {}", found == 0 ? "no" : "a second",
-                                     column, fmt::join(required, ", ")));
+      refuse(header.row,
+             fmt::format("{} column {}; the header needs {}", found == 0 ? "no" : "a second",
+                         column, fmt::join(required, ", ")));
     }
   }
   while (std::optional<Row> row = header.reader.next()) {
-    const auto beyond = row->cells.begin() +
-                        static_cast<ptrdiff_t>(std::min(columns_.size(), row->cells.size()));
+    const auto beyond =
+        row->cells.begin() + static_cast<ptrdiff_t>(std::min(columns_.size(), row->cells.size()));
     if (!std::all_of(beyond, row->cells.end(), std::mem_fn(&std::string::empty))) {
-      refuse(*row, fmt::format("{} cells under a header of {}", row->cells.size(), columns_.size()));
+      refuse(*row,
+             fmt::format("{} cells under a header of {}", row->cells.size(), columns_.size()));
     }
     rows_.push_back(std::move(*row));
   }

@@ -3,8 +3,8 @@
 #include <random>
 #include <set>
 
-#include "base/lists.h"
 #include "base/failure.h"
+#include "base/lists.h"
 #include "cli/replay/table.h"
 #include "state/units.h"
 
@@ -82,7 +82,8 @@ std::vector<TracePod> arrivals(std::vector<TracePod> pods, int64_t capacity, uin
   for (int64_t demand = 0; demand < capacity;) {
     const bool isDrawnAgain = order.size() >= pods.size();
     if ((isDrawnAgain && demand == 0) || order.size() == kMostArrivals) {
-      fail("--seed: the pods ask for too little GPU to fill the nodes in ", kMostArrivals, " draws");
+      fail("--seed: the pods ask for too little GPU to fill the nodes in ", kMostArrivals,
+           " draws");
     }
     TracePod pod = pods[isDrawnAgain ? random() % pods.size() : order.size()];
     demand += pod.milli();

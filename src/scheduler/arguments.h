@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kube/json.h"
+
+namespace tranche::scheduler {
+
+/// What kube-scheduler sends to filter, prioritize and preempt.
+struct Arguments {
+  kube::Json json;
+  /// NodeNames. They point into the body or into `json`.
+  std::vector<std::string_view> nodes;
+};
+
+/// Refuses a body that has no pod, or lacks `nodesKey`.
+Result<Arguments> parseArguments(std::string_view body, std::string_view nodesKey);
+
+/// Whether it is made as the names of pods, namespaces and nodes are, and so is safe in a path and
+/// in JSON.
+bool isName(std::string_view text);
+
+}  // namespace tranche::scheduler

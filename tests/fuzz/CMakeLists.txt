@@ -1,0 +1,20 @@
+set(sources
+  parsers.cpp ../../src/kube/formats.cpp ../../src/kube/json.cpp ../../src/kube/quantity.cpp
+  ../../src/placement/policy.cpp)
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+
+# Only so that clang-tidy finds its flags.
+add_library(fuzz_entry OBJECT EXCLUDE_FROM_ALL parsers.cpp)
+
+# libFuzzer comes with clang, whatever compiles the rest.
+find_program(CLANG clang++)
+if(NOT CLANG)
+  message(WARNING "The parsers are not fuzzed: clang++ is not installed")
+  return()
+endif()
+add_custom_command(OUTPUT fuzz_parsers DEPENDS ${sources} tranche_kube
+  COMMAND ${CLANG} -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+    -DFMT_HEADER_ONLY -I${PROJECT_SOURCE_DIR}/src ${sources} -o fuzz_parsers)
+add_custom_target(fuzzer ALL DEPENDS fuzz_parsers)
+add_test(NAME ParsersSurviveFuzzing COMMAND ${CMAKE_CURRENT_BINARY_DIR}/fuzz_parsers
+  -seed=1 -runs=200000 -max_len=512 -timeout=10 -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.txt)

@@ -1,0 +1,186 @@
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <future>
+
+#include "scheduler/service.h"
+#include "support/fake_api.h"
+#include "support/host.h"
+#include "support/manifests.h"
+
+namespace tranche::test {
+namespace {
+
+using testing::StartsWith;
+
+class Socket {
+ public:
+  explicit Socket(uint16_t port, const std::string& bytes = "")
+      : file_(socket(AF_INET, SOCK_STREAM, 0)) {
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+    EXPECT_EQ(connect(file_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    send(file_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+
+  std::string readToEnd() const {
+    std::string text;
+    std::array<char, 4096> block{};
+    for (ssize_t length = 0; (length = recv(file_.get(), block.data(), block.size(), 0)) > 0;) {
+      text.append(block.data(), length);
+    }
+    return text;
+  }
+
+ private:
+  File file_;
+};
+
+kube::Reply post(uint16_t port, const std::string& path, const std::string& body,
+                 const std::string& authority = "") {
+  kube::Credentials credentials;
+  credentials.server = fmt::format("{}://127.0.0.1:{}", authority.empty() ? "http" : "https", port);
+  credentials.authority.text = authority;
+  return kube::connect(credentials, "test")->send({.method = "POST", .path = path, .body = body});
+}
+
+const http::Address kAnyPort{"127.0.0.1", 0};
+const http::Route kEcho{"POST", "/echo", [](const std::string& body) {
+                          return http::Response{200, body};
+                        }};
+
+TEST(Server, RefusesWhatIsMalformedOversizedOrSlow) {
+  const http::Server server({.address = kAnyPort, .largestBody = 100, .requestTimeout = 200ms},
+                            {kEcho});
+  const std::string start = "POST /echo HTTP/1.1\r\nConnection: close\r\n";
+  for (const auto& [request, status] :
+       Strings{{"\x16\x03\x01 nonsense\r\n\r\n", "400"},
+               {start + "Content-Length: -1\r\n\r\n", "400"},
+               {start + "X: " + std::string(100000, 'x'), "400"},
+               {start + "Content-Length: 101\r\n\r\n", "413"},
+               {start + "Transfer-Encoding: chunked\r\n\r\n200\r\n" + std::string(512, 'x'), "413"},
+               {start + "Content-Length: 5\r\n\r\nab", "408"},
+               {"POST /ec", "408"},
+               {"GET /echo HTTP/1.1\r\n\r\n", "405"},
+               {"POST /other HTTP/1.1\r\n\r\n", "404"},
+               {start + "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n", "200"}}) {
+    EXPECT_THAT(Socket(server.port(), request).readToEnd(), StartsWith("HTTP/1.1 " + status))
+        << request.substr(0, 80);
+  }
+}
+
+TEST(Server, StalledClientsAndBusyRoutesHoldUpNobodyElse) {
+  std::promise<void> release;
+  const http::Route busy{"POST", "/busy",
+                         [released = release.get_future().share()](const std::string&) {
+                           released.wait();
+                           return http::Response{};
+                         }};
+  const http::Server server({.address = kAnyPort, .requestTimeout = 1h, .mostConnections = 8},
+                            {kEcho, busy});
+  std::list<Socket> stalled;
+  for (int i = 0; i < 50; ++i) {
+    stalled.emplace_back(server.port(), "POST /echo HTTP/1.1\r\n");
+  }
+  stalled.emplace_back(server.port(), "POST /busy HTTP/1.1\r\n\r\n");
+  const std::string large(3 << 20, 'x');
+  EXPECT_TRUE(post(server.port(), "/echo", large).body == large);
+  release.set_value();
+}
+
+TEST(Server, TakesUpANewCertificateAndKeepsTheOldOverABrokenOne) {
+  const Scratch scratch;
+  const http::TlsFiles files{scratch / "crt", scratch / "key"};
+  const auto issue = [&] {
+    cli::Child openssl(
+        {"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext",
+         "subjectAltName=IP:127.0.0.1", "-keyout", files.key, "-out", files.certificate},
+        {});
+    EXPECT_EQ(openssl.finish(kPatience), 0);
+    return readFile(files.certificate);
+  };
+  EXPECT_THROW(http::Server({kAnyPort, files}, {}), std::runtime_error);
+  const std::string first = issue();
+  const http::Server server({kAnyPort, files}, {kEcho});
+  EXPECT_EQ(post(server.port(), "/echo", "hi", first).body, "hi");
+  const std::string second = issue();
+  EXPECT_EQ(post(server.port(), "/echo", "hi", second).body, "hi");
+  EXPECT_EQ(post(server.port(), "/echo", "hi", first).status, 0);
+  writeFile(files.certificate, "half written");
+  EXPECT_EQ(post(server.port(), "/echo", "hi", second).body, "hi");
+}
+
+TEST(Extender, BadCallsGetAnErrorAndSpoilNothing) {
+  FakeApi api([](const kube::Call& call) {
+    return call.onLine ? FakeApi::silence(call)
+                       : FakeApi::page(call.path.starts_with("/api/v1/nodes")
+                                           ? Json::array_t{nodeJson("n", {{}})}
+                                           : Json::array_t{},
+                                       "1");
+  });
+  scheduler::Settings settings;
+  settings.leadership = {"", "", {}, 1ms};
+  settings.extender.address = settings.metrics.address = kAnyPort;
+  const scheduler::Service service(api, settings);
+  const auto ask = [&](const std::string& path, const std::string& body) {
+    return post(service.extenderPort(), path, body);
+  };
+  const std::string pod = R"({"Pod":)" + sharePod("pod", 16000).json().dump();
+  for (const char* path : {"/filter", "/prioritize", "/preempt", "/bind"}) {
+    for (const std::string& body :
+         {std::string("{"), std::string("[]"), std::string(100000, '['), pod + "}",
+          pod + R"(,"NodeNames":["a\"b"]})", pod + R"(,"NodeNames":["n",]})"}) {
+      EXPECT_EQ(ask(path, body).status, 400) << path << " " << body.substr(0, 80);
+    }
+  }
+  for (const char* names :
+       {R"(,"NodeNames":["m","n"]})", R"(, "NodeNames": ["m", "n"], "Nodes": null})"}) {
+    EXPECT_EQ(ask("/filter", pod + names).body, R"({"NodeNames":["n"]})");
+    EXPECT_EQ(ask("/prioritize", pod + names).body, R"([{"Host":"n","Score":10}])");
+  }
+  const auto bind = [&](const std::string& uid) {
+    return ask("/bind",
+               Json{{"PodUID", uid}, {"PodNamespace", "default"}, {"PodName", "pod"}, {"Node", "n"}}
+                   .dump())
+        .body;
+  };
+  EXPECT_THAT(bind("unknown"), HasSubstr("was not filtered"));
+  EXPECT_EQ(bind("uid-pod"), R"({"Error":""})");
+  EXPECT_THAT(bind("uid-pod"), HasSubstr("already bound"));
+  EXPECT_TRUE(
+      eventually([&] { return contains(api.calls(), "POST /api/v1/namespaces/default/events"); }));
+}
+
+TEST(AdmissionReview, BadOnesGetAnError) {
+  const kube::DeviceConfig config;
+  scheduler::Tally tally;
+  const scheduler::Webhook webhook(
+      {}, config, [](const kube::Pod&) { return placement::kNoQuota; }, tally);
+  for (const char* body : {"", "{}", R"({"request":7})"}) {
+    EXPECT_EQ(webhook.mutate(body).status, 400);
+  }
+  const PodJson pod = sharePod("pod", 1000).with("/spec/nodeName", "n").with("/spec/affinity", 7);
+  const Json review{{"request",
+                     {{"uid", "u"},
+                      {"kind", {{"kind", "Pod"}}},
+                      {"operation", "CREATE"},
+                      {"object", pod.json()}}}};
+  EXPECT_THAT(webhook.mutate(review.dump()).body,
+              AllOf(HasSubstr(R"("allowed":false)"), HasSubstr("wrong type")));
+}
+
+TEST(SchedulerProgram, RefusesSettingsThatCannotWork) {
+  for (const auto& [flag, cause] : Strings{{"--extender-address=:9396", "could bind pods"},
+                                           {"--gpu-scheduler-policy=binpak", "\"binpak\" is not"},
+                                           {"--lease=tranche", "NAMESPACE/NAME"},
+                                           {"--metrics-address=9395", "is not like"},
+                                           {"--cert-file=x", "--key-file"},
+                                           {"--node-lock-timeout=5m", "has no effect"}}) {
+    cli::Child program({kBuild / "bin/tranche-scheduler", "--kubeconfig=/nonexistent", flag}, {});
+    EXPECT_EQ(program.finish(kPatience), 1);
+    EXPECT_THAT(program.errors(), HasSubstr(cause));
+  }
+}
+
+}  // namespace
+}  // namespace tranche::test
