@@ -5,14 +5,15 @@ namespace {
 
 // These were fitted on the lists in docs/packing.md, with seeds other than those shown there.
 
-/// What free GPU is worth whoever may use it, against 1 if every whole-card pod could. With less,
+/// What free GPU is worth whoever may use it, against 1 for room for a pod. With less,
 /// pods are drawn to fragments on nodes whose CPUs they then exhaust.
 constexpr double kBareWorth = 3;
 /// The part of a node's worth that is lost if its host can start none, or feed none, of the mix.
 constexpr double kHostWeight = 0.5;
 /// A shape that only a few cards suit must not outweigh all others, nor must a tiny one.
 constexpr double kMostScarcity = 10;
-constexpr double kLeastPart = 0.05;
+constexpr int kMostCounted = 20;
+constexpr double kLeastPart = 1.0 / kMostCounted;
 
 /// What is free of one kind of card, in cards, over the cluster.
 struct Supply {
@@ -65,8 +66,8 @@ bool takesSeveralWhole(const Kind& kind, const Ask& ask) {
   return ask.cards > 1 && partTaken(kind, ask) >= 1;
 }
 
-bool couldEverFit(const Kind& kind, const Ask& ask) {
-  const Use left = kind.capacity - ask.on(kind);
+bool fitsIn(const Use& capacity, const Use& wanted) {
+  const Use left = capacity - wanted;
   return left.slots >= 0 && left.memory >= 0 && left.cores >= 0;
 }
 
@@ -147,8 +148,7 @@ double Outlook::Tables::partOf(const Use& free) const {
 
 double Outlook::Tables::worthOf(const Use& free) const {
   const double part = partOf(free);
-  return part > 0 ? part * (kBareWorth + fitting[memoryStep(free.memory)][coreStep(free.cores)])
-                  : 0;
+  return part > 0 ? part * kBareWorth + fitting[memoryStep(free.memory)][coreStep(free.cores)] : 0;
 }
 
 void Outlook::Tables::add(const Kind& kind, const Ask& ask, double weight) {
@@ -158,7 +158,10 @@ void Outlook::Tables::add(const Kind& kind, const Ask& ask, double weight) {
     }
   } else {
     const Use wanted = ask.on(kind);
-    fitting[memoryStep(wanted.memory)][coreStep(wanted.cores)] += static_cast<float>(weight);
+    // Once for each pod of this shape that some room would hold.
+    for (Use all = wanted; fitsIn(kind.capacity, all) && all.slots <= kMostCounted; all += wanted) {
+      fitting[memoryStep(all.memory)][coreStep(all.cores)] += static_cast<float>(weight);
+    }
   }
 }
 
@@ -192,7 +195,7 @@ Outlook::Outlook(const Mix& mix, std::span<const Node* const> nodes)
     suitable.clear();
     for (const Supply& supply : supplies) {
       const Kind& kind = *supply.kind;
-      if (couldEverFit(kind, ask) && shape.types.admits(kind)) {
+      if (fitsIn(kind.capacity, ask.on(kind)) && shape.types.admits(kind)) {
         suitable.push_back(&kind);
         left += takesSeveralWhole(kind, ask) ? supply.inGroupsOf(ask.cards) : supply.free;
       }
@@ -201,9 +204,8 @@ Outlook::Outlook(const Mix& mix, std::span<const Node* const> nodes)
       continue;
     }
     const double scarcity = std::min((freeInAll + 1) / (left + 1), kMostScarcity);
-    // A card's worth of room is worth more pods to a small shape.
     const double part = std::max(partTaken(*suitable.front(), ask), kLeastPart);
-    const double weight = count / seen / part * scarcity;
+    const double weight = count / seen * scarcity;
     const double gpu = ask.cards * part;
     for (const Kind* kind : suitable) {
       tables_[kind->id]->add(*kind, ask, weight);

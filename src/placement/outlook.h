@@ -1,5 +1,5 @@
-// The pack policy. A node is worth the free GPU that the pods of the recent mix could use there,
-// and a pod goes where it takes the least worth away. Each shape counts by how often it comes and
+// The pack policy. A node is worth its free GPU, and the pods of the recent mix that it could still
+// hold. A pod goes where it takes the least worth away. Each shape counts by how often it comes and
 // how little of the cluster is left for it, which keeps others off scarce models and whole nodes.
 // The sums over shapes are kept in tables, so weighing a node does not grow with the mix.
 #pragma once
@@ -67,7 +67,7 @@ class Outlook {
 
     double perMiB;
     double perCore;
-    /// The weight of the shapes that fit in so much free memory and so many free cores.
+    /// The weight of the pods that so much free memory and so many free cores would hold.
     std::array<std::array<float, kCoreSteps + 1>, kMemorySteps + 1> fitting{};
     /// What so many empty cards are worth to the shapes that take several whole.
     std::array<double, kMaxCardsPerNode + 1> together{};

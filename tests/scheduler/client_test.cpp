@@ -169,7 +169,8 @@ class Binding : public testing::Test {
     FakeApi api([&](const Call&) { return replies.at(next++); });
     const auto leads = [&] { return next < replies.size(); };
     const Fate fate =
-        scheduler::sendBinding(api, {{"uid-p", "default", "p"}, "n", {}, 0}, leads, landingTime).fate;
+        scheduler::sendBinding(api, {{"uid-p", "default", "p"}, "n", {}, 0}, leads, landingTime)
+            .fate;
     EXPECT_EQ(next, replies.size());
     return fate;
   }

@@ -228,6 +228,16 @@ TEST_F(Pack, LeavesRoomThatTheUsualPodCanUse) {
   EXPECT_EQ(tryOut(pod), "n-0,3000,0:;");
 }
 
+TEST_F(Pack, ReplicasFillOneCardAndOneNodeBeforeTheNext) {
+  addNode("m", {{}, {}});
+  addNode("n", {{}, {}});
+  for (int replica = 0; replica < 6; ++replica) {
+    filter(sharePod(std::to_string(replica), 4800, 30));
+    EXPECT_EQ(usedOn("m", 1).slots, std::min(replica + 1, 3));
+  }
+  EXPECT_EQ(usedOn("m", 0).slots, 3);
+}
+
 TEST_F(Pack, KeepsOthersOffAScarceModel) {
   addNode("scarce", {{.type = "NVIDIA T4"}});
   addNode("common", std::vector<CardSpec>(8));
@@ -244,7 +254,8 @@ TEST_F(Pack, DoesNotStrandCardsWithoutCpusOrHostMemory) {
     add(poor);
     addNode("rich", {{}, {}, {}, {}});
     haveSeen(50, PodJson("usual", {{"gpu", "1"}, {resource, little}}));
-    EXPECT_THAT(tryLimits({{"gpu", "1"}, {resource, much}}), testing::StartsWith("rich")) << resource;
+    EXPECT_THAT(tryLimits({{"gpu", "1"}, {resource, much}}), testing::StartsWith("rich"))
+        << resource;
   }
 }
 

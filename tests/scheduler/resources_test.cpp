@@ -117,7 +117,8 @@ TEST_F(Resources, ASizeThatCannotBeMeantIsRefusedWithItsSpelling) {
                                             {"50%", "4096"},
                                             {"-1", "4096"},
                                             {"1e30", "4096"}}) {
-    EXPECT_THAT(tryLimits({{"gpumem", typed}}), testing::EndsWith("write nvidia.com/gpumem: " + meant))
+    EXPECT_THAT(tryLimits({{"gpumem", typed}}),
+                testing::EndsWith("write nvidia.com/gpumem: " + meant))
         << typed;
   }
   EXPECT_THAT(tryUnadmitted(PodJson("pod", {{"gpu", "1"}, {"gpumem", "4Gi"}})),
@@ -131,7 +132,8 @@ TEST_F(Resources, GpuManagersBecomeTheSameRequestsOnTheSameCards) {
   occupy("n-0", 8000, 50);
   EXPECT_EQ(tryLimits({{"vcuda-core", "30"}, {"vcuda-memory", "16"}}), "n-0,4096,30:;");
   EXPECT_EQ(tryLimits({{"vcuda-core", "100"}, {"vcuda-memory", "1"}}), "n-1,16000,100:;");
-  EXPECT_THAT(tryLimits({{"vcuda-core", "200"}}), HasSubstr("1/2 AllocatedCardsInsufficientRequest"));
+  EXPECT_THAT(tryLimits({{"vcuda-core", "200"}}),
+              HasSubstr("1/2 AllocatedCardsInsufficientRequest"));
   EXPECT_THAT(tryLimits({{"vcuda-core", "150"}}), HasSubstr("or 200 for whole cards"));
   EXPECT_THAT(tryLimits({{"vcuda-core", "50"}}), HasSubstr("needs tencent.com/vcuda-memory"));
   EXPECT_THAT(tryLimits({{"vcuda-memory", "4"}}), HasSubstr("alone gives no GPU"));
@@ -207,7 +209,8 @@ TEST_F(Quotas, UseIsSummedOverCardsAndPodsOfTheNamespace) {
   EXPECT_EQ(tryLimits({{"gpu", "2"}, {"gpumem", "1500"}}), "n-0,1500,0:n-1,1500,0:;");
   EXPECT_THAT(tryLimits({{"gpu", "2"}, {"gpumem", "1501"}}),
               HasSubstr("asks for 3002 MiB of nvidia.com/gpumem, and 3000 are left"));
-  EXPECT_THAT(tryLimits({{"gpumem", "1"}, {"gpucores", "31"}}), HasSubstr("exceeding resource quota"));
+  EXPECT_THAT(tryLimits({{"gpumem", "1"}, {"gpucores", "31"}}),
+              HasSubstr("exceeding resource quota"));
   EXPECT_EQ(tryLimits({{"gpumem-percentage", "20"}}), "2/2 ResourceQuotaNotFit");
   EXPECT_EQ(tryLimits({{"gpu", "2"}, {"gpumem-percentage", "10"}}),
             "1/2 AllocatedCardsInsufficientRequest, 1/2 ResourceQuotaNotFit");
@@ -216,7 +219,8 @@ TEST_F(Quotas, UseIsSummedOverCardsAndPodsOfTheNamespace) {
 TEST_F(Quotas, ZeroBlocksAndAMissingKeyDoesNot) {
   setQuota(quotaJson("q", {{"gpucores", "0"}}));
   EXPECT_EQ(tryLimits({{"gpumem", "16000"}}), "n-1,16000,0:;");
-  EXPECT_THAT(tryLimits({{"gpumem", "1"}, {"gpucores", "1"}}), HasSubstr("exceeding resource quota"));
+  EXPECT_THAT(tryLimits({{"gpumem", "1"}, {"gpucores", "1"}}),
+              HasSubstr("exceeding resource quota"));
 }
 
 TEST_F(Quotas, EachOfSeveralIsEnforced) {
