@@ -19,7 +19,7 @@ void Mix::learn(const Request& request) {
   }
   for (const Container& container : request.containers) {
     const int cards = lastingCards(container);
-    if (cards == 0) {
+    if (cards == 0 || cardsInAll == 0) {
       continue;
     }
     const Host part{request.host.cpu / cardsInAll * cards,

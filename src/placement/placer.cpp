@@ -1,5 +1,7 @@
 #include "placement/placer.h"
 
+#include <cmath>
+
 #include "base/lists.h"
 #include "placement/topology.h"
 
@@ -30,7 +32,7 @@ double fullness(const Node& node) {
 /// So that equal losses stay equal, however the sums were rounded.
 double coarsened(double loss) {
   constexpr double kSteps = 1e5;
-  return static_cast<double>(static_cast<int64_t>(loss * kSteps + 0.5)) / kSteps;
+  return std::rint(loss * kSteps) / kSteps;
 }
 
 }  // namespace

@@ -6,7 +6,9 @@ namespace tranche::placement {
 namespace {
 
 bool mentions(std::string_view type, std::string_view part) {
-  return !std::ranges::search(type, part, {}, lowerCase, lowerCase).empty();
+  return std::search(type.begin(), type.end(), part.begin(), part.end(), [](char left, char right) {
+           return lowerCase(left) == lowerCase(right);
+         }) != type.end();
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace tranche::scheduler {
 
 /// What kube-scheduler sends to filter, prioritize and preempt.
-struct Arguments {
+struct Arguments {  // NOLINT(bugprone-exception-escape)
   kube::Json json;
   /// NodeNames. They point into the body or into `json`.
   std::vector<std::string_view> nodes;

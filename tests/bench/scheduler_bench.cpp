@@ -1,6 +1,7 @@
 // The whole scheduler in this process, fed by a made-up API server and asked over loopback.
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <fstream>
@@ -88,6 +89,9 @@ std::unique_ptr<kube::Transport> clientOf(uint16_t port) {
 }
 
 void filterAndPrioritize(benchmark::State& state) {
+  // So that an earlier size counts towards neither figure for memory.
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << "5";
   const int64_t nodes = state.range(0);
   FakeApi api([nodes](const kube::Call& call) { return serveCluster(call, nodes); });
   scheduler::Settings settings;

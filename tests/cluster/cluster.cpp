@@ -146,12 +146,12 @@ void Cluster::addPods(std::span<const Json> pods) {
 }
 
 void Cluster::removePod(const std::string& name) {
-  call("DELETE", kPods + "/" + name + "?gracePeriodSeconds=0");
+  call("DELETE", podPath(name) + "?gracePeriodSeconds=0");
 }
 
 std::string Cluster::awaitNodeOf(const std::string& pod) {
   std::string node;
-  if (!soon([&] { return !(node = textAt(get(kPods + "/" + pod), "spec", "nodeName")).empty(); })) {
+  if (!soon([&] { return !(node = textAt(get(podPath(pod)), "spec", "nodeName")).empty(); })) {
     fail(pod, " was not bound; its events:\n", eventsOf(pod));
   }
   return node;

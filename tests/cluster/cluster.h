@@ -13,6 +13,10 @@ inline const std::string kPods = "/api/v1/namespaces/default/pods";
 inline const std::string kNodes = "/api/v1/nodes";
 inline const fs::path kSource = TRANCHE_SOURCE_DIR;
 
+inline std::string podPath(const std::string& name) {
+  return kPods + "/" + name;
+}
+
 /// Polls gently enough for an API server.
 bool soon(const std::function<bool()>& condition);
 

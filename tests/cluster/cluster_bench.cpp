@@ -33,7 +33,7 @@ http::Server idleExtender(Cluster& cluster) {
   };
   const auto bind = [&cluster](const Json& call) {
     const std::string& name = textAt(call, "PodName");
-    cluster.call("POST", kPods + "/" + name + "/binding",
+    cluster.call("POST", podPath(name) + "/binding",
                  {{"metadata", {{"name", name}}}, {"target", {{"name", call["Node"]}}}});
     return Json::object();
   };
@@ -53,6 +53,8 @@ http::Server idleExtender(Cluster& cluster) {
 void createBurst(Cluster& cluster) {
   std::vector<Json> nodes;
   std::vector<Json> pods;
+  nodes.reserve(kBurstNodes);
+  pods.reserve(kBurstPods);
   std::mt19937 random(1);
   for (int i = 0; i < kBurstNodes; ++i) {
     nodes.push_back(nodeJson(fmt::format("node-{}", i), std::vector<CardSpec>(4)));
@@ -146,7 +148,7 @@ Json podOf(const cli::TracePod& pod) {
 void awaitVerdict(Cluster& cluster, const std::string& name) {
   for (int minutes = 0; minutes < 10; ++minutes) {
     if (soon([&] {
-          return !kube::itemsAt(cluster.get(kPods + "/" + name), "status", "conditions").empty();
+          return !kube::itemsAt(cluster.get(podPath(name)), "status", "conditions").empty();
         })) {
       return;
     }

@@ -24,7 +24,7 @@ class OnCluster : public testing::Test {
     cluster().call("POST", kNodes, nodeJson(name, cards));
   }
 
-  Json pod(const std::string& name) { return cluster().get(kPods + "/" + name); }
+  Json pod(const std::string& name) { return cluster().get(podPath(name)); }
   std::string bookingOf(const std::string& name) {
     cluster().awaitNodeOf(name);
     return kube::textOf(kube::annotation(pod(name), kube::kBooking));

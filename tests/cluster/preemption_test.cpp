@@ -25,7 +25,7 @@ class FullCard : public OnCluster {
                            .with("/metadata/labels/app", name)
                            .bookedOn("n1", fmt::format("GPU-n1-0,NVIDIA,{},0:;", memory)));
       cluster().call(
-          "PATCH", kPods + "/" + name + "/status",
+          "PATCH", podPath(name) + "/status",
           {{"status",
             {{"phase", "Running"}, {"conditions", {{{"type", "Ready"}, {"status", "True"}}}}}}});
     }

@@ -69,6 +69,7 @@ TEST_F(Replay, RefusesWithTheLineAndTheCause) {
            {start + "p,12.000,1,1,500,\n", "line 4: cpu_milli is \"12.000\""},
            {start + "p,12,000,1,1,500,T4\n", "line 4: 7 cells under a header of 6"},
            {start + "p,1,1,1,1001,\n", "line 4: gpu_milli"},
+           {start + "Total,1,1,1,500,\n", "line 4: this is a row of totals"},
            {start + "p,1,1\n", "line 4: num_gpu is \"\""},
            {start + "p,1,1,0,500,\n", "line 4: one of num_gpu and gpu_milli is 0"},
            {start + "\"p,1,1,1,500,\n", "line 4: a quote is never closed"},

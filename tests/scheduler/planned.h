@@ -34,10 +34,10 @@ class Planned : public testing::Test {
 
   /// A running pod on one card, such as "n-0".
   PodJson occupy(const std::string& card, int64_t memory, int cores = 0, int priority = 0) {
-    const PodJson pod = sharePod(fmt::format("p{}", ++occupants_), memory, cores)
-                            .with("/spec/priority", priority)
-                            .bookedOn(card.substr(0, card.rfind('-')),
-                                      fmt::format("GPU-{},NVIDIA,{},{}:;", card, memory, cores));
+    PodJson pod = sharePod(fmt::format("p{}", ++occupants_), memory, cores)
+                      .with("/spec/priority", priority)
+                      .bookedOn(card.substr(0, card.rfind('-')),
+                                fmt::format("GPU-{},NVIDIA,{},{}:;", card, memory, cores));
     observe(pod);
     return pod;
   }

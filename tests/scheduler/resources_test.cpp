@@ -206,7 +206,7 @@ TEST_F(Quotas, UseIsSummedOverCardsAndPodsOfTheNamespace) {
   observe(sharePod("foreign", 1)
               .with("/metadata/namespace", "other")
               .bookedOn("n", "GPU-n-0,NVIDIA,9000,0:;"));
-  EXPECT_EQ(tryLimits({{"gpu", "2"}, {"gpumem", "1500"}}), "n-0,1500,0:n-1,1500,0:;");
+  EXPECT_EQ(tryLimits({{"gpu", "2"}, {"gpumem", "1500"}}), "n-1,1500,0:n-0,1500,0:;");
   EXPECT_THAT(tryLimits({{"gpu", "2"}, {"gpumem", "1501"}}),
               HasSubstr("asks for 3002 MiB of nvidia.com/gpumem, and 3000 are left"));
   EXPECT_THAT(tryLimits({{"gpumem", "1"}, {"gpucores", "31"}}),

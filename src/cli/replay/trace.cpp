@@ -28,6 +28,9 @@ std::string nameOf(const Table& table, const Table::Row& row, std::string_view c
   if (name.empty()) {
     table.refuse(row, std::string(column) + " is empty");
   }
+  if (equalsIgnoringCase(name, "total") || equalsIgnoringCase(name, "grand total")) {
+    table.refuse(row, "this is a row of totals; remove it");
+  }
   return std::string(name);
 }
 
