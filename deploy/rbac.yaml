@@ -1,4 +1,4 @@
-# What tranche-scheduler and its kube-scheduler may do.
+# What tranche-scheduler, its kube-scheduler and tranche-agent may do.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: tranche-scheduler, namespace: kube-system}
@@ -45,3 +45,21 @@ kind: ClusterRoleBinding
 metadata: {name: tranche-volume-scheduler}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 subjects: [{kind: ServiceAccount, name: tranche-scheduler, namespace: kube-system}]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: tranche-agent, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tranche-agent}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tranche-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tranche-agent}
+subjects: [{kind: ServiceAccount, name: tranche-agent, namespace: kube-system}]

@@ -52,6 +52,7 @@ add_subdirectory(loader)
 add_library(test_manifests STATIC support/manifests.cpp)
 target_link_libraries(test_manifests PUBLIC tranche_kube)
 add_subdirectory(scheduler)
+add_subdirectory(agent)
 add_subdirectory(cluster)
 add_subdirectory(fuzz)
 

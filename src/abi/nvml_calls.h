@@ -4,6 +4,7 @@
 // NOLINTBEGIN(readability-identifier-naming)
 
 using nvmlDevice_t = struct nvmlDevice_st*;
+using nvmlEventSet_t = struct nvmlEventSet_st*;
 
 enum nvmlReturn_t : unsigned {
   NVML_SUCCESS = 0,
@@ -14,6 +15,7 @@ enum nvmlReturn_t : unsigned {
   NVML_ERROR_NOT_FOUND = 6,
   NVML_ERROR_INSUFFICIENT_SIZE = 7,
   NVML_ERROR_DRIVER_NOT_LOADED = 9,
+  NVML_ERROR_TIMEOUT = 10,
   NVML_ERROR_FUNCTION_NOT_FOUND = 13,
   NVML_ERROR_ARGUMENT_VERSION_MISMATCH = 25,
   NVML_ERROR_UNKNOWN = 999,
@@ -22,6 +24,14 @@ enum nvmlReturn_t : unsigned {
 enum : unsigned {
   NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96,
   nvmlMemory_v2 = 0x2000028,
+  nvmlEventTypeXidCriticalError = 8,
+  NVML_AFFINITY_SCOPE_NODE = 0,
+  NVML_DEVICE_MIG_ENABLE = 1,
+  NVML_NVLINK_MAX_LINKS = 18,
+  NVML_NVLINK_DEVICE_TYPE_SWITCH = 2,
+  NVML_TOPOLOGY_SINGLE = 10,
+  NVML_TOPOLOGY_NODE = 40,
+  NVML_TOPOLOGY_SYSTEM = 50,
 };
 
 enum : long long {
@@ -49,6 +59,27 @@ struct nvmlProcessInfo_t {
   unsigned computeInstanceId;
 };
 
+struct nvmlUtilization_t {
+  unsigned gpu;
+  unsigned memory;
+};
+
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+struct nvmlPciInfo_t {
+  char busIdLegacy[16];
+  unsigned unused[5];
+  char busId[32];
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+struct nvmlEventData_t {
+  nvmlDevice_t device;
+  unsigned long long eventType;
+  unsigned long long eventData;
+  unsigned gpuInstanceId;
+  unsigned computeInstanceId;
+};
+
 // NOLINTEND(readability-identifier-naming)
 
 // clang-format off
@@ -72,7 +103,22 @@ struct nvmlProcessInfo_t {
   X(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*) \
   X(nvmlDeviceGetComputeRunningProcesses_v3, nvmlDevice_t, unsigned*, nvmlProcessInfo_t*)
 
-#define TRANCHE_NVML_CALLS(X) TRANCHE_NVML_HOOKED(X) TRANCHE_NVML_USED(X)
+#define TRANCHE_NVML_FOR_AGENT(X) \
+  X(nvmlDeviceGetMinorNumber, nvmlDevice_t, unsigned*) \
+  X(nvmlDeviceGetMigMode, nvmlDevice_t, unsigned*, unsigned*) \
+  X(nvmlDeviceGetMemoryAffinity, nvmlDevice_t, unsigned, unsigned long*, unsigned) \
+  X(nvmlDeviceGetPciInfo_v3, nvmlDevice_t, nvmlPciInfo_t*) \
+  X(nvmlDeviceGetTopologyCommonAncestor, nvmlDevice_t, nvmlDevice_t, unsigned*) \
+  X(nvmlDeviceGetNvLinkState, nvmlDevice_t, unsigned, unsigned*) \
+  X(nvmlDeviceGetNvLinkRemoteDeviceType, nvmlDevice_t, unsigned, unsigned*) \
+  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, nvmlDevice_t, unsigned, nvmlPciInfo_t*) \
+  X(nvmlDeviceGetUtilizationRates, nvmlDevice_t, nvmlUtilization_t*) \
+  X(nvmlEventSetCreate, nvmlEventSet_t*) \
+  X(nvmlDeviceRegisterEvents, nvmlDevice_t, unsigned long long, nvmlEventSet_t) \
+  X(nvmlEventSetWait_v2, nvmlEventSet_t, nvmlEventData_t*, unsigned) \
+  X(nvmlEventSetFree, nvmlEventSet_t)
+
+#define TRANCHE_NVML_CALLS(X) TRANCHE_NVML_HOOKED(X) TRANCHE_NVML_USED(X) TRANCHE_NVML_FOR_AGENT(X)
 
 // clang-format on
 

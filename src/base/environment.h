@@ -43,4 +43,11 @@ inline void exportVariable(const char* entry) {
   environ = extended;
 }
 
+/// Undoes exportVariable, unless the environment has been rebuilt since.
+inline void withdrawVariable(const char* entry) {
+  if (environ != nullptr && environ[0] == entry) {
+    ++environ;
+  }
+}
+
 }  // namespace tranche

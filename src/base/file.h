@@ -43,6 +43,7 @@ class File {
 
   explicit operator bool() const { return descriptor_ >= 0; }
   int get() const { return descriptor_; }
+  int release() { return std::exchange(descriptor_, -1); }
 
   std::optional<FileFacts> facts() const;
 

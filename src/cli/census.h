@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/inventory.h"
+#include "nvml/inventory.h"
 #include "state/board_layout.h"
 #include "state/grant.h"
 

@@ -7,10 +7,10 @@
 #include <functional>
 
 #include "base/failure.h"
+#include "base/installation.h"
 #include "cli/bench/lab.h"
 #include "cli/bench/worker.h"
 #include "cli/census.h"
-#include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "cli/unknown_calls.h"
 #include "state/board.h"

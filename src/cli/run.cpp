@@ -7,12 +7,12 @@
 
 #include "base/environment.h"
 #include "base/failure.h"
+#include "base/installation.h"
 #include "cli/census.h"
-#include "cli/installation.h"
-#include "cli/inventory.h"
 #include "cli/observe.h"
 #include "cli/program.h"
 #include "cli/tenant_files.h"
+#include "nvml/inventory.h"
 #include "state/hami_variables.h"
 #include "state/units.h"
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "cli/inventory.h"
 #include "cli/limit_flags.h"
+#include "nvml/inventory.h"
 
 namespace tranche::cli {
 

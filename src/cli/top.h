@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/inventory.h"
+#include "nvml/inventory.h"
 
 namespace tranche::cli {
 

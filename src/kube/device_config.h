@@ -3,11 +3,27 @@
 #include <string>
 
 #include "base/result.h"
+#include "placement/node.h"
 #include "placement/policy.h"
 
 namespace tranche::kube {
 
-/// The `nvidia` section of HAMi's device-config.yaml, as far as it bears on reading a pod.
+enum class CorePolicy { Default, Force, Disable };
+
+/// What only the agent needs, and may differ from node to node.
+struct NodeConfig {
+  placement::Sharing sharing;
+  /// MiB of a card whose memory the driver does not give.
+  int assumedMemory = 0;
+  CorePolicy corePolicy = CorePolicy::Default;
+  std::string logLevel;
+  std::vector<std::string> hiddenUuids;
+  std::vector<std::string> hiddenIndexes;
+  /// Keys that were switched on, and mean nothing here.
+  std::vector<std::string> ignoredKeys;
+};
+
+/// The `nvidia` section of HAMi's device-config.yaml.
 struct DeviceConfig {
   std::string countName = "nvidia.com/gpu";
   std::string memoryName = "nvidia.com/gpumem";
@@ -20,11 +36,16 @@ struct DeviceConfig {
   int memoryFactor = 1;
   bool overwriteEnv = false;
   std::string runtimeClassName;
+  NodeConfig node;
 
   /// For pods that name none. HAMi has it as flags, not in the file.
   placement::Policy policy;
 };
 
 Result<DeviceConfig> readDeviceConfig(const std::string& path);
+
+/// `config`, with what HAMi's config.json has for this node.
+Result<NodeConfig> readNodeConfig(const std::string& path, const std::string& node,
+                                  NodeConfig config);
 
 }  // namespace tranche::kube

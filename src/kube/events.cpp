@@ -18,22 +18,27 @@ constexpr size_t kLongestMessage = 8192;
 
 void Events::warn(const PodRef& pod, std::string_view reason, std::string_view message,
                   std::string_view topic) {
-  warnOnce(fmt::format("{} {} {}", pod.uid, reason, topic), message,
-           callFor("Warning", "Pod", pod, reason, message));
+  postIfNews(fmt::format("{} {} {}", pod.uid, reason, topic), message,
+             callFor("Warning", "Pod", pod, reason, message));
 }
 
 void Events::note(const PodRef& pod, std::string_view reason, std::string_view message) {
   outbox_.post(Outbox::Rank::Notice, callFor("Normal", "Pod", pod, reason, message));
 }
 
-void Events::warnOfNode(const std::string& node, std::string_view reason,
-                        std::string_view message) {
-  // kubectl describe looks for a node's events with its name as the UID.
-  warnOnce(fmt::format("{} {}", node, reason), message,
-           callFor("Warning", "Node", {node, "", node}, reason, message));
+void Events::noteOnce(const PodRef& pod, std::string_view reason, std::string_view message) {
+  postIfNews(fmt::format("{} {}", pod.uid, reason), message,
+             callFor("Normal", "Pod", pod, reason, message));
 }
 
-void Events::warnOnce(const std::string& topic, std::string_view message, Call call) {
+void Events::warnOfNode(const std::string& node, std::string_view reason, std::string_view message,
+                        std::string_view topic) {
+  // kubectl describe looks for a node's events with its name as the UID.
+  postIfNews(fmt::format("{} {} {}", node, reason, topic), message,
+             callFor("Warning", "Node", {node, "", node}, reason, message));
+}
+
+void Events::postIfNews(const std::string& topic, std::string_view message, Call call) {
   const Said now{std::hash<std::string_view>()(message), Clock::now()};
   {
     const std::lock_guard lock(memory_->mutex);

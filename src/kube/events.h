@@ -19,7 +19,9 @@ class Events {
   void warn(const PodRef& pod, std::string_view reason, std::string_view message,
             std::string_view topic = "");
   void note(const PodRef& pod, std::string_view reason, std::string_view message);
-  void warnOfNode(const std::string& node, std::string_view reason, std::string_view message);
+  void noteOnce(const PodRef& pod, std::string_view reason, std::string_view message);
+  void warnOfNode(const std::string& node, std::string_view reason, std::string_view message,
+                  std::string_view topic = "");
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -34,7 +36,7 @@ class Events {
     std::unordered_map<std::string, Said> said;
   };
 
-  void warnOnce(const std::string& topic, std::string_view message, Call call);
+  void postIfNews(const std::string& topic, std::string_view message, Call call);
   Call callFor(std::string_view type, std::string_view kind, const PodRef& subject,
                std::string_view reason, std::string_view message) const;
 

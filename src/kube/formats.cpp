@@ -110,6 +110,21 @@ std::optional<placement::Slot> slotOf(std::string_view record) {
 
 }  // namespace
 
+bool isName(std::string_view text) {
+  // No early way out, so that it is vectorised.
+  unsigned char strays = 0;
+  for (const char letter : text) {
+    strays |= static_cast<unsigned char>(
+        !((letter >= 'a' && letter <= 'z') || (letter >= '-' && letter <= '9' && letter != '/')));
+  }
+  return strays == 0 && !text.empty() && text.front() != '.';
+}
+
+bool isTrue(std::string_view text) {
+  constexpr std::array<std::string_view, 6> kTrue{"1", "t", "T", "true", "True", "TRUE"};
+  return contains(kTrue, text);
+}
+
 Result<Cards> parseRegister(std::string_view text) {
   const Result<Json> json = trimmed(text).starts_with('[') ? parseJson(text) : fromColonForm(text);
   if (!json) {
@@ -175,6 +190,34 @@ Result<Links> parseLinks(std::string_view text, const Cards& cards) {
     }
   }
   return Links{std::move(links), std::move(asymmetry)};
+}
+
+std::string formatLinks(const std::vector<int>& scores, const Cards& cards) {
+  Json rows = Json::array();
+  for (size_t from = 0; from < cards.size(); ++from) {
+    Json& row = rows.emplace_back(Json{{"uuid", cards[from].uuid}, {"score", Json::object()}});
+    for (size_t to = 0; to < cards.size(); ++to) {
+      if (to != from) {
+        row["score"][cards[to].uuid] = scores[from * cards.size() + to];
+      }
+    }
+  }
+  return toText(rows);
+}
+
+placement::Node toPlacement(const Cards& cards, const std::vector<std::string>& cordoned,
+                            std::vector<int> links, placement::Kinds& kinds) {
+  placement::Node node{{}, {}, std::move(links)};
+  node.cards.reserve(cards.size());
+  for (const RegisteredCard& card : cards) {
+    node.cards.push_back({.kind = kinds.intern(card.type, card.mode, card.capacity),
+                          .index = card.index,
+                          .numa = card.numa,
+                          .healthy = card.healthy,
+                          .cordoned = contains(cordoned, card.uuid),
+                          .uuid = card.uuid});
+  }
+  return node;
 }
 
 ParsedBooking parseBooking(std::string_view text) {

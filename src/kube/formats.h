@@ -13,6 +13,13 @@ namespace tranche::kube {
 /// No count of slots, MiB or cores is believed above this.
 constexpr int64_t kLargestAmount = INT32_MAX;
 
+/// Whether it is made as the names of pods, namespaces and nodes are, and so is safe in a path and
+/// in JSON.
+bool isName(std::string_view text);
+
+/// As Go reads a boolean.
+bool isTrue(std::string_view text);
+
 struct RegisteredCard {
   std::string uuid;
   int index = 0;
@@ -38,6 +45,13 @@ struct Links {
 
 /// Reads hami.io/node-nvidia-score.
 Result<Links> parseLinks(std::string_view text, const std::vector<RegisteredCard>& cards);
+
+std::string formatLinks(const std::vector<int>& scores, const std::vector<RegisteredCard>& cards);
+
+/// With nothing on its cards, and no CPU or memory.
+placement::Node toPlacement(const std::vector<RegisteredCard>& cards,
+                            const std::vector<std::string>& cordoned, std::vector<int> links,
+                            placement::Kinds& kinds);
 
 struct ParsedBooking {
   /// The records that could be read.

@@ -22,6 +22,8 @@ constexpr std::string_view kVcudaCoreLimit = "tencent.com/vcuda-core-limit";
 // gpu-manager's resources.
 constexpr std::string_view kVcudaCore = "tencent.com/vcuda-core";
 constexpr std::string_view kVcudaMemory = "tencent.com/vcuda-memory";
+/// In MiB.
+constexpr int kVcudaMemoryUnit = 256;
 
 // On nodes.
 constexpr std::string_view kCordon = "hami.io/device-cordon";

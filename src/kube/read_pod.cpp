@@ -67,8 +67,7 @@ void readAnnotations(const Json& json, Pod& pod) {
   request.types.avoid = list(kAvoidType);
   request.useUuids = list(kUseUuid);
   request.avoidUuids = list(kAvoidUuid);
-  constexpr std::array<std::string_view, 6> kTrue{"1", "t", "T", "true", "True", "TRUE"};
-  request.numaBind = contains(kTrue, textOf(annotation(json, kNumaBind)));
+  request.numaBind = isTrue(textOf(annotation(json, kNumaBind)));
   if (const Json& modes = annotation(json, kMode); modes.is_string()) {
     request.types.modes = textOf(modes);
   }

@@ -12,7 +12,6 @@ using placement::kAllCores;
 
 /// From here up, a number of MiB is surely bytes: no card has a terabyte.
 constexpr int64_t kImplausibleMiB = 1'000'000;
-constexpr int64_t kVcudaMemoryUnit = 256;
 
 std::string writtenAs(const Json& value) {
   return value.is_string() ? textOf(value) : toText(value);

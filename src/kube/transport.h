@@ -14,6 +14,8 @@ namespace tranche::kube {
 using namespace std::chrono_literals;
 using Millis = std::chrono::milliseconds;
 
+constexpr const char* kMergePatch = "application/merge-patch+json";
+
 struct Call {
   std::string method = "GET";
   /// With its query.

@@ -99,7 +99,10 @@ Result<> Terms::joinGrant(std::string_view path) {
     return Error(grant.error().message(), isAgents ? "; start the container again"
                                                    : "; start the job again with tranche run");
   }
-  hasAgent_ |= isAgents;
+  if (isAgents) {
+    hasAgent_ = true;
+    visibility_.emplace(*grant);
+  }
   name_ = grant->name;
   Level& level = levels_[levelCount_++];
   level.grantPath = Path::of(path);

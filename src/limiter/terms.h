@@ -6,6 +6,7 @@
 
 #include "base/mutex.h"
 #include "limiter/seat.h"
+#include "limiter/visibility.h"
 #include "state/hami_variables.h"
 
 namespace tranche {
@@ -29,6 +30,8 @@ class Terms {
   /// Of the innermost tenant.
   std::string_view name() const { return name_; }
   std::string_view boardFolder() const { return boardFolder_; }
+  /// Only under a node's agent.
+  std::optional<Visibility>& visibility() { return visibility_; }
   bool needCardIndex() const { return variables_.differByCard(); }
 
   /// Makes the seats for a card. `index` is NVML's.
@@ -59,6 +62,7 @@ class Terms {
   bool hasAgent_ = false;
   Text<kLongestName> name_;
   Path boardFolder_;
+  std::optional<Visibility> visibility_;
 
   Mutex mutex_;
   Nanos readAt_{};

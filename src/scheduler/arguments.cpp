@@ -1,9 +1,12 @@
 #include "scheduler/arguments.h"
 
+#include "kube/formats.h"
+
 namespace tranche::scheduler {
 namespace {
 
 using kube::at;
+using kube::isName;
 using kube::Json;
 using kube::textAt;
 
@@ -27,16 +30,6 @@ std::optional<std::string> cutOffNodeNames(std::string_view body,
 }
 
 }  // namespace
-
-bool isName(std::string_view text) {
-  // No early way out, so that it is vectorised.
-  unsigned char strays = 0;
-  for (const char letter : text) {
-    strays |= static_cast<unsigned char>(
-        !((letter >= 'a' && letter <= 'z') || (letter >= '-' && letter <= '9' && letter != '/')));
-  }
-  return strays == 0 && !text.empty() && text.front() != '.';
-}
 
 Result<Arguments> parseArguments(std::string_view body, std::string_view nodesKey) {
   Arguments arguments;

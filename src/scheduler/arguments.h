@@ -18,8 +18,4 @@ struct Arguments {  // NOLINT(bugprone-exception-escape)
 /// Refuses a body that has no pod, or lacks `nodesKey`.
 Result<Arguments> parseArguments(std::string_view body, std::string_view nodesKey);
 
-/// Whether it is made as the names of pods, namespaces and nodes are, and so is safe in a path and
-/// in JSON.
-bool isName(std::string_view text);
-
 }  // namespace tranche::scheduler

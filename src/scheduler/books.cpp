@@ -1,7 +1,5 @@
 #include "scheduler/books.h"
 
-#include "base/lists.h"
-
 namespace tranche::scheduler {
 namespace {
 
@@ -37,16 +35,8 @@ void Books::put(const kube::Node& node) {
   record.exists = true;
   record.seen = counter_;
   record.closure = node.closure;
-  record.node = {{}, node.allocatable, node.links.scores};
-  record.node.cards.reserve(node.cards.size());
-  for (const kube::RegisteredCard& card : node.cards) {
-    record.node.cards.push_back({.kind = kinds_.intern(card.type, card.mode, card.capacity),
-                                 .index = card.index,
-                                 .numa = card.numa,
-                                 .healthy = card.healthy,
-                                 .cordoned = contains(node.cordoned, card.uuid),
-                                 .uuid = card.uuid});
-  }
+  record.node = toPlacement(node.cards, node.cordoned, node.links.scores, kinds_);
+  record.node.freeHost = node.allocatable;
   for (const PodRecord* pod : record.pods) {
     occupy(record.node, pod->footprint);
     record.node.freeHost = record.node.freeHost - pod->pod.request.host;

@@ -11,6 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using kube::at;
+using kube::isName;
 using kube::Json;
 using kube::textAt;
 

@@ -2,10 +2,10 @@
 
 #include <functional>
 
+#include "base/guarded.h"
 #include "http/server.h"
 #include "kube/device_config.h"
 #include "kube/events.h"
-#include "scheduler/guarded.h"
 #include "scheduler/leadership.h"
 #include "scheduler/planner.h"
 #include "scheduler/tally.h"

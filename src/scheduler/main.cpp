@@ -1,12 +1,8 @@
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
-#include <csignal>
-
 #include "base/failure.h"
+#include "program/program.h"
 #include "scheduler/service.h"
 
 namespace tranche::scheduler {
@@ -29,10 +25,7 @@ struct Flags {
 };
 
 void describe(CLI::App& app, Flags& flags) {
-  app.set_version_flag("--version", "tranche-scheduler " TRANCHE_VERSION);
-  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
-    return app.add_option(name, value, help)->type_name(type)->capture_default_str();
-  };
+  const program::OptionAdder add(app);
   add("--kubeconfig", flags.kubeconfig, "FILE",
       "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
   add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
@@ -116,47 +109,15 @@ Settings settingsOf(const Flags& flags) {
   return settings;
 }
 
-void allowAllDescriptors() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
-int run(int argc, char** argv) {
-  CLI::App app("Places GPU pods: an extender for kube-scheduler, and the admission webhook.",
-               "tranche-scheduler");
-  Flags flags;
-  describe(app, flags);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    fail(error.what(), "; see tranche-scheduler --help");
-  }
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("tranche-scheduler"));
-  spdlog::set_pattern("%Y-%m-%dT%T.%eZ %l %v", spdlog::pattern_time_type::utc);
+void run(const Flags& flags) {
   const Settings settings = settingsOf(flags);
   if (!flags.nodeLockTimeout.empty()) {
     spdlog::warn("--node-lock-timeout has no effect: there is no node lock");
   }
-  allowAllDescriptors();
-
-  sigset_t endings;
-  sigemptyset(&endings);
-  sigaddset(&endings, SIGTERM);
-  sigaddset(&endings, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  const auto api = kube::connect(orFail(kube::findCredentials(flags.kubeconfig)),
-                                 "tranche-scheduler/" TRANCHE_VERSION);
+  const auto api = program::connect(flags.kubeconfig, "tranche-scheduler");
+  const program::Ending ending;
   const Service service(*api, settings);
-  int signal = 0;
-  sigwait(&endings, &signal);
-  spdlog::info("stopping");
-  return 0;
+  ending.await();
 }
 
 }  // namespace
@@ -164,11 +125,9 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace tranche;
-  try {
-    return scheduler::run(argc, argv);
-  } catch (const std::exception& error) {
-    std::fputs(Text<2047>::of("tranche-scheduler: ", Printable{error.what()}, "\n").cString(),
-               stderr);
-    return 1;
-  }
+  scheduler::Flags flags;
+  return program::start(
+      argc, argv, "tranche-scheduler",
+      "Places GPU pods: an extender for kube-scheduler, and the admission webhook.",
+      [&](CLI::App& app) { describe(app, flags); }, [&] { run(flags); });
 }

@@ -2,14 +2,15 @@
 
 #include <prometheus/text_serializer.h>
 
+#include "metrics/printer.h"
 #include "state/units.h"
 
 namespace tranche::scheduler {
 namespace {
 
+using metrics::Names;
+using metrics::Printer;
 using placement::Use;
-using prometheus::ClientMetric;
-using prometheus::MetricFamily;
 
 struct CardRow {
   std::string node;
@@ -85,68 +86,6 @@ Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
 double bytes(int64_t mebibytes) {
   return static_cast<double>(mebibytes) * kMiB;
 }
-
-struct Names {
-  const char* current;
-  const char* legacy;
-};
-
-/// Prints gauges under one generation of HAMi's names.
-class Printer {
- public:
-  struct Label {
-    Names names;
-    std::string value;
-  };
-  struct Sample {
-    std::vector<Label> labels;
-    std::optional<double> value;
-  };
-
-  Printer(std::string& output, bool isLegacy) : output_(output), isLegacy_(isLegacy) {}
-
-  template <typename Row, typename Function>
-  void print(Names names, const char* help, const std::vector<Row>& rows, Function sampleOf) {
-    if (pick(names) == nullptr) {
-      return;
-    }
-    std::vector<MetricFamily> family{{pick(names), help, prometheus::MetricType::Gauge, {}}};
-    bool isFirstBatch = true;
-    for (const Row& row : rows) {
-      add(family.front(), sampleOf(row));
-      if (family.front().metric.size() == kBatch || &row == &rows.back()) {
-        const std::string batch = prometheus::TextSerializer().Serialize(family);
-        const size_t afterHeading = batch.find('\n', batch.find("# TYPE")) + 1;
-        output_.append(batch, std::exchange(isFirstBatch, false) ? 0 : afterHeading);
-        family.front().metric.clear();
-      }
-    }
-  }
-
- private:
-  /// The library's samples are several times the size of their text.
-  static constexpr size_t kBatch = 1000;
-
-  const char* pick(Names names) const { return isLegacy_ ? names.legacy : names.current; }
-
-  void add(MetricFamily& family, const Sample& sample) const {
-    if (!sample.value) {
-      return;
-    }
-    ClientMetric& metric = family.metric.emplace_back();
-    metric.gauge.value = *sample.value;
-    metric.label.reserve(sample.labels.size() + 1);
-    for (const Label& label : sample.labels) {
-      if (pick(label.names) != nullptr) {
-        metric.label.push_back({pick(label.names), label.value});
-      }
-    }
-    metric.label.push_back({"zone", "vGPU"});
-  }
-
-  std::string& output_;
-  bool isLegacy_;
-};
 
 void printCards(Printer& printer, const std::vector<CardRow>& cards) {
   enum class With { Nothing, Cores, CoresAndMemory, NoLegacyType };
@@ -225,30 +164,17 @@ void printQuotas(Printer& printer, const std::vector<QuotaRow>& quotas) {
                 });
 }
 
-MetricFamily gauge(const char* name, const char* help, std::vector<ClientMetric::Label> labels,
-                   double value) {
-  MetricFamily family{name, help, prometheus::MetricType::Gauge, {{}}};
-  family.metric.front().label = std::move(labels);
-  family.metric.front().gauge.value = value;
-  return family;
-}
-
 }  // namespace
 
 std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
                           const kube::DeviceConfig& config, const MetricsOptions& options) {
-  std::vector<MetricFamily> own = tally.collect();
-  own.push_back(
-      gauge("tranche_scheduler_leader", "1 if this replica binds pods", {}, options.leads ? 1 : 0));
-  own.push_back(gauge("hami_build_info", "Always 1",
-                      {{"version", "tranche-" TRANCHE_VERSION},
-                       {"revision", ""},
-                       {"build_date", ""},
-                       {"go_version", ""},
-                       {"compiler", TRANCHE_COMPILER},
-                       {"platform", TRANCHE_PLATFORM}},
-                      1));
-  std::string output = prometheus::TextSerializer().Serialize(own);
+  std::string output =
+      prometheus::TextSerializer().Serialize(tally.collect()) + metrics::buildInfo();
+  Printer(output, metrics::Dialect::Plain)
+      .print({"tranche_scheduler_leader"}, "1 if this replica binds pods",
+             std::vector{options.leads ? 1 : 0}, [](int leads) {
+               return Printer::Sample{{}, leads};
+             });
   if (!options.leads) {
     return output;
   }
@@ -258,13 +184,11 @@ std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
   constexpr size_t kLongLine = 400;
   output.reserve((7 * snapshot.cards.size() + 2 * snapshot.slots.size()) * kLongLine *
                  (options.withLegacyNames ? 2 : 1));
-  for (const bool isLegacy : {false, true}) {
-    if (!isLegacy || options.withLegacyNames) {
-      Printer printer(output, isLegacy);
-      printCards(printer, snapshot.cards);
-      printSlots(printer, snapshot.slots);
-      printQuotas(printer, snapshot.quotas);
-    }
+  for (const metrics::Dialect dialect : metrics::hamiDialects(options.withLegacyNames)) {
+    Printer printer(output, dialect);
+    printCards(printer, snapshot.cards);
+    printSlots(printer, snapshot.slots);
+    printQuotas(printer, snapshot.quotas);
   }
   return output;
 }

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "base/guarded.h"
 #include "kube/device_config.h"
 #include "scheduler/books.h"
-#include "scheduler/guarded.h"
 #include "scheduler/tally.h"
 
 namespace tranche::scheduler {

@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "kube/keys.h"
+#include "kube/pod_calls.h"
 #include "kube/readers.h"
-#include "scheduler/writes.h"
 
 namespace tranche::scheduler {
 namespace {
@@ -124,7 +124,8 @@ void Mirror::putPod(const Json& json) {
   });
   if (mustAsk) {
     // HAMi's tools select pods by this label, and a Binding cannot set one.
-    outbox_.post(kube::Outbox::Rank::Chore, tagPod(ref, "labels", kube::kBookedNode, node));
+    outbox_.post(kube::Outbox::Rank::Chore,
+                 kube::patchPod(ref, {{"labels", {{kube::kBookedNode, node}}}}));
   }
 }
 

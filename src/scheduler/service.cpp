@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "metrics/printer.h"
 #include "scheduler/metrics.h"
 #include "scheduler/waking.h"
 #include "scheduler/writes.h"
@@ -52,7 +53,7 @@ Service::Service(kube::Transport& api, Settings settings)
                  200,
                  renderMetrics(books_, tally_, settings_.device,
                                {leadership_.term().has_value(), settings_.withLegacyMetrics}),
-                 "text/plain; version=0.0.4; charset=utf-8"};
+                 metrics::kContentType};
            }}});
 }
 

@@ -5,6 +5,7 @@
 #include "kube/backoff.h"
 #include "kube/json.h"
 #include "kube/keys.h"
+#include "kube/pod_calls.h"
 #include "scheduler/leadership.h"
 
 namespace tranche::scheduler {
@@ -20,14 +21,10 @@ kube::Call bindingCall(const Settled& settled) {
                {"metadata", {{"name", settled.pod.name}, {"uid", settled.pod.uid}}},
                {"target", {{"kind", "Node"}, {"name", settled.node}}}};
   if (!settled.booking.empty()) {
-    const std::string booking = kube::formatBooking(settled.booking);
-    const std::string now = std::to_string(std::time(nullptr));
-    binding["metadata"]["annotations"] = {{kube::kBookedNode, settled.node},
-                                          {kube::kBooking, booking},
-                                          {kube::kToAllocate, booking},
-                                          {kube::kBookedAt, now},
-                                          {kube::kBoundAt, now},
-                                          {kube::kBindPhase, "allocating"}};
+    Json& annotations = binding["metadata"]["annotations"] =
+        kube::bookingAnnotations(settled.node, settled.booking);
+    annotations.update({{kube::kToAllocate, kube::formatBooking(settled.booking)},
+                        {kube::kBindPhase, "allocating"}});
   }
   return {
       .method = "POST",
@@ -66,17 +63,11 @@ Fate readBack(kube::Transport& api, const Settled& settled, bool mayYetLand) {
 kube::Reply evictOne(kube::Transport& api, const kube::PodRef& pod, bool isDry,
                      const std::function<bool()>& leads) {
   kube::Reply reply;
-  // The first is unknown before Kubernetes 1.22.
-  for (const char* version : {"policy/v1", "policy/v1beta1"}) {
-    const Json eviction{{"apiVersion", version},
-                        {"kind", "Eviction"},
-                        {"metadata", {{"name", pod.name}, {"namespace", pod.space}}},
-                        {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
-    reply = api.send({.method = "POST",
-                      .path = pod.path() + (isDry ? "/eviction?dryRun=All" : "/eviction"),
-                      .body = kube::toText(eviction),
-                      .timeout = 5s,
-                      .maySend = leads});
+  for (const char* version : kube::kEvictionVersions) {
+    kube::Call call = kube::evictPod(pod, version);
+    call.path += isDry ? "?dryRun=All" : "";
+    call.maySend = leads;
+    reply = api.send(call);
     if (reply.status != 400) {
       break;
     }
@@ -119,17 +110,9 @@ BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
   return {Fate::Unknown, reply.problem()};
 }
 
-kube::Call tagPod(const kube::PodRef& pod, std::string_view section, std::string_view key,
-                  const std::string& value) {
-  return {.method = "PATCH",
-          .path = pod.path(),
-          .body = kube::toText({{"metadata", {{"uid", pod.uid}, {section, {{key, value}}}}}}),
-          .contentType = "application/merge-patch+json"};
-}
-
 kube::Call touchPod(const kube::PodRef& pod) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return tagPod(pod, "annotations", kube::kTouched, std::to_string(now / 1ms));
+  return kube::patchPod(pod, {{"annotations", {{kube::kTouched, std::to_string(now / 1ms)}}}});
 }
 
 Evicted evict(kube::Transport& api, std::span<const kube::PodRef> victims,

@@ -23,10 +23,6 @@ struct BindOutcome {
 BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
                         const std::function<bool()>& leads, kube::Millis landingTime);
 
-/// Sets one of a pod's "labels" or "annotations".
-kube::Call tagPod(const kube::PodRef& pod, std::string_view section, std::string_view key,
-                  const std::string& value);
-
 /// Changes the pod to no other end. kube-scheduler then tries it again.
 kube::Call touchPod(const kube::PodRef& pod);
 

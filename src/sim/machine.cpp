@@ -9,6 +9,17 @@
 #include "state/ledger_layout.h"
 
 namespace tranche::sim {
+namespace {
+
+struct flock lockOfRow(size_t row) {
+  return {.l_type = F_WRLCK,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(row),
+          .l_len = 1,
+          .l_pid = 0};
+}
+
+}  // namespace
 
 Machine::~Machine() {
   if (layout_ != nullptr) {
@@ -27,6 +38,7 @@ Result<> Machine::open(const Path& path, Role role) {
       (layout_ = static_cast<Layout*>(file.mapWithoutHeirs(sizeof(Layout)))) == nullptr) {
     return Error::fromErrno("cannot open ", Quoted{path});
   }
+  pids_ = File::openOrCreate(Path::of(path, ".pids").cString(), 0666).release();
   for (size_t index = 0; role == Role::User && row_ == kRows; ++index) {
     if (index == kRows) {
       return Error("more than ", kRows, " processes are using the cards");
@@ -35,6 +47,8 @@ Result<> Machine::open(const Path& path, Role role) {
       clear(index);
       row_ = index;
       row().pid = getpid();
+      const struct flock lock = lockOfRow(index);
+      fcntl(pids_, F_SETLK, &lock);
       raiseTo(layout_->rowsUsed, index + 1);
     }
   }
@@ -107,13 +121,19 @@ void Machine::give(unsigned card, Bytes bytes) {
   row().cards[card].unlisted -= bytes.unlisted;
 }
 
+unsigned Machine::pidOf(size_t row) const {
+  struct flock lock = lockOfRow(row);
+  const bool isVisible =
+      fcntl(pids_, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0;
+  return static_cast<unsigned>(isVisible ? lock.l_pid : layout_->rows[row].pid.load());
+}
+
 void Machine::forEachProcess(unsigned card, FunctionRef<void(const Process&)> visit) {
   clearDeadRows();
   for (size_t index = 0; index < layout_->rowsUsed; ++index) {
     const Row& other = layout_->rows[index];
     if (other.cards[card].contexts > 0) {
-      visit({static_cast<unsigned>(other.pid),
-             other.cards[card].listed + sharedBytesOf(index, card)});
+      visit({pidOf(index), other.cards[card].listed + sharedBytesOf(index, card)});
     }
   }
 }

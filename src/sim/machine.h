@@ -101,7 +101,12 @@ class Machine {
   void letGo(size_t piece, size_t row);
   uint64_t sharedBytesOf(size_t row, unsigned card) const;
 
+  unsigned pidOf(size_t row) const;
+
   Path path_;
+  /// Each process has a POSIX lock on its row here, since the kernel names the holder of one by its
+  /// PID in the asker's namespace. Closing any descriptor would drop the lock, so none ever is.
+  int pids_ = -1;
   Layout* layout_ = nullptr;
   size_t row_ = kRows;
 };

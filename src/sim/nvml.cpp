@@ -4,6 +4,7 @@
 
 #include "abi/export.h"
 #include "abi/nvml_calls.h"
+#include "base/environment.h"
 #include "base/mutex.h"
 #include "base/pages.h"
 #include "sim/machine.h"
@@ -12,6 +13,11 @@
 
 struct nvmlDevice_st {  // NOLINT(readability-identifier-naming)
   unsigned index;
+};
+
+struct nvmlEventSet_st {  // NOLINT(readability-identifier-naming)
+  /// How much of the file of Xids has been read.
+  size_t offset = 0;
 };
 
 namespace tranche::sim {
@@ -184,6 +190,81 @@ nvmlReturn_t listProcesses(Nvml& nvml, nvmlDevice_t device, unsigned* count,
   return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
+// Cards come in pairs on one PCIe switch, with two NVLinks between them, and in fours on a NUMA
+// node.
+constexpr unsigned kLinksInPair = 2;
+constexpr unsigned kCardsPerNumaNode = 4;
+
+nvmlReturn_t getMigMode(Nvml& /*nvml*/, nvmlDevice_t device, unsigned* current, unsigned* pending) {
+  *current = *pending = parseNumber(variable("TRANCHE_SIM_MIG")) == device->index ? 1 : 0;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getNumaNodes(Nvml& /*nvml*/, nvmlDevice_t device, unsigned /*words*/,
+                          unsigned long* nodes, unsigned /*scope*/) {
+  *nodes = 1UL << (device->index / kCardsPerNumaNode);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getPciInfo(Nvml& /*nvml*/, nvmlDevice_t device, nvmlPciInfo_t* info) {
+  *info = {};
+  return copyOut(Text<31>::of("00000000:", Hex{device->index + 1, 2}, ":00.0"), info->busId,
+                 sizeof info->busId);
+}
+
+nvmlReturn_t getAncestor(Nvml& /*nvml*/, nvmlDevice_t first, nvmlDevice_t second, unsigned* level) {
+  const auto share = [&](unsigned group) { return first->index / group == second->index / group; };
+  *level = share(2)                   ? NVML_TOPOLOGY_SINGLE
+           : share(kCardsPerNumaNode) ? NVML_TOPOLOGY_NODE
+                                      : NVML_TOPOLOGY_SYSTEM;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getLinkState(Nvml& nvml, nvmlDevice_t device, unsigned link, unsigned* isActive) {
+  *isActive = link < kLinksInPair && (device->index ^ 1U) < nvml.settings.cardCount ? 1 : 0;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t getLinkPeer(Nvml& nvml, nvmlDevice_t device, unsigned link, nvmlPciInfo_t* info) {
+  return link < kLinksInPair ? getPciInfo(nvml, &nvml.devices[device->index ^ 1U], info)
+                             : NVML_ERROR_NOT_SUPPORTED;
+}
+
+using XidText = std::array<char, 4096>;
+
+std::string_view readXids(const Nvml& nvml, XidText& buffer) {
+  const Result<std::string_view> text =
+      readSmallFile(Path::of(nvml.settings.machine, ".xids").cString(), buffer);
+  return text ? *text : "";
+}
+
+nvmlReturn_t createEventSet(Nvml& nvml, nvmlEventSet_t* set) {
+  XidText buffer{};
+  *set = &makeImmortal<nvmlEventSet_st>();
+  (*set)->offset = readXids(nvml, buffer).size();
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t takeEvent(Nvml& nvml, nvmlEventSet_t set, nvmlEventData_t* event,
+                       unsigned /*timeout*/) {
+  XidText buffer{};
+  std::string_view rest = readXids(nvml, buffer);
+  rest.remove_prefix(std::min(set->offset, rest.size()));
+  if (rest.find('\n') == std::string_view::npos) {
+    return NVML_ERROR_TIMEOUT;
+  }
+  std::string_view line = nextField(rest, '\n');
+  set->offset += line.size() + 1;
+  const uint64_t card = parseNumber(nextField(line, ' ')).value_or(0) % kMaxCards;
+  *event = {&nvml.devices[card], nvmlEventTypeXidCriticalError, parseNumber(line).value_or(0), ~0U,
+            ~0U};
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t agree(Nvml& /*nvml*/, auto... /*arguments*/) {
+  return NVML_SUCCESS;
+}
+
 }  // namespace
 
 // clang-format off
@@ -213,5 +294,16 @@ SIM_NVML(nvmlDeviceGetMemoryInfo, getMemory);
 SIM_NVML(nvmlDeviceGetMemoryInfo_v2, getMemoryV2);
 SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v2, listProcesses);
 SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v3, listProcesses);
+SIM_NVML(nvmlDeviceGetMinorNumber, getIndex);
+SIM_NVML(nvmlDeviceGetMigMode, getMigMode);
+SIM_NVML(nvmlDeviceGetMemoryAffinity, getNumaNodes);
+SIM_NVML(nvmlDeviceGetPciInfo_v3, getPciInfo);
+SIM_NVML(nvmlDeviceGetTopologyCommonAncestor, getAncestor);
+SIM_NVML(nvmlDeviceGetNvLinkState, getLinkState);
+SIM_NVML(nvmlDeviceGetNvLinkRemotePciInfo_v2, getLinkPeer);
+SIM_NVML(nvmlEventSetCreate, createEventSet);
+SIM_NVML(nvmlDeviceRegisterEvents, agree);
+SIM_NVML(nvmlEventSetWait_v2, takeEvent);
+SIM_NVML(nvmlEventSetFree, agree);
 
 }  // namespace tranche::sim

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/environment.h"
+#include "base/keep_errno.h"
 #include "state/folder.h"
 
 namespace tranche::sim {
@@ -67,6 +68,16 @@ Result<Settings::Fault> readFault() {
   return fault;
 }
 
+Path machineFor(const Model& model) {
+  if (const std::string_view named = variable("TRANCHE_SIM_MACHINE"); !named.empty()) {
+    return Path::of(named);
+  }
+  const KeepErrno keep;
+  return access(kSharedFolder.data(), F_OK) == 0
+             ? Path::of(kSharedFolder, "/", kSharedMachine)
+             : Path::of(stateFolder(), "/", ownFilePrefix(), "sim2-", model.key);
+}
+
 }  // namespace
 
 Result<Settings> Settings::read() {
@@ -85,14 +96,11 @@ Result<Settings> Settings::read() {
   if (!pids || !fault) {
     return pids ? fault.error() : pids.error();
   }
-  const std::string_view machine = variable("TRANCHE_SIM_MACHINE");
   return Settings{.cardCount = static_cast<unsigned>(*count),
                   .model = *model,
                   .release = release->release,
                   .pids = pids->pids,
-                  .machine = machine.empty() ? Path::of(stateFolder(), "/", ownFilePrefix(),
-                                                        "sim2-", model->key)
-                                             : Path::of(machine),
+                  .machine = machineFor(*model),
                   .fault = *fault};
 }
 

@@ -27,6 +27,10 @@ struct Release {
   int cuda;
 };
 
+/// A node's agent mounts this folder, with the machine that all its containers share.
+constexpr std::string_view kSharedFolder = "/run/tranche/sim";
+constexpr std::string_view kSharedMachine = "machine";
+
 /// What NVML's process list shows.
 enum class Pids { Local, Foreign, Zero, NoFigures, Empty, Refused };
 

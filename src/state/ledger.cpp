@@ -13,20 +13,9 @@
 namespace tranche {
 namespace {
 
-constexpr uint64_t kChargeUnit = 64 * kKiB;
-constexpr uint64_t kChargeUnits = 1U << 28U;
-
 uint64_t packCharge(size_t card, uint64_t bytes) {
   const uint64_t serial = freshRandom() | 1U;
   return serial << 32U | (roundUp(bytes, kChargeUnit) / kChargeUnit) << 4U | card;
-}
-
-size_t cardOfCharge(uint64_t charge) {
-  return charge % kMaxCards;
-}
-
-uint64_t bytesOfCharge(uint64_t charge) {
-  return (charge >> 4U) % kChargeUnits * kChargeUnit;
 }
 
 uint64_t bitOfRow(size_t row) {
@@ -156,7 +145,7 @@ void Ledger::forgetEarlierBoot() {
 }
 
 Result<LedgerCard*> Ledger::card(const CardId& id) {
-  const uint64_t key = hashText(id.text()) | 1U;
+  const uint64_t key = ledgerKeyOf(id);
   for (size_t index = 0; index < kMaxCards; ++index) {
     LedgerCard& card = layout_->cards[index];
     SharedWord& slot = layout_->header.cardKeys[index];

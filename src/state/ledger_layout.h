@@ -10,7 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/hash.h"
 #include "state/card_id.h"
+#include "state/units.h"
 
 namespace tranche {
 
@@ -94,6 +96,21 @@ struct alignas(4096) LedgerSharedHandles {
   /// One bit for each row that holds it.
   std::array<std::array<SharedWord, kMaxRows / 64>, kMaxSharedHandles> holders;
 };
+
+constexpr uint64_t kChargeUnit = 64 * kKiB;
+constexpr uint64_t kChargeUnits = 1U << 28U;
+
+constexpr size_t cardOfCharge(uint64_t charge) {
+  return charge % kMaxCards;
+}
+
+constexpr uint64_t bytesOfCharge(uint64_t charge) {
+  return (charge >> 4U) % kChargeUnits * kChargeUnit;
+}
+
+inline uint64_t ledgerKeyOf(const CardId& card) {
+  return hashText(card.text()) | 1U;
+}
 
 struct LedgerLayout {
   LedgerHeader header;

@@ -22,18 +22,14 @@ using kube::textOf;
 
 const std::string kScript = kSource / "tests/cluster/cluster.sh";
 
-void putKubernetesOnPath() {
-  static const int kDone = setenv(
-      "PATH", (TRANCHE_DEPS_DIR "/kubernetes-1.34/bin:" + std::string(getenv("PATH"))).c_str(), 1);
-  static_cast<void>(kDone);
-}
-
-std::string outputOf(const Command& command) {
-  cli::Child child(command, {});
-  if (child.finish(kPatience) != 0) {
-    fail(fmt::format("{}: {}", fmt::join(command, " "), child.errors()));
-  }
-  return child.unread();
+/// Returns a folder that is missing, if one is.
+std::string putOnPath(const Recipe& recipe) {
+  static const std::string kOriginal = getenv("PATH");
+  const std::string kubernetes = TRANCHE_DEPS_DIR "/kubernetes-" + recipe.kubernetes + "/bin";
+  const std::string containerd =
+      recipe.hasContainerd17 ? TRANCHE_DEPS_DIR "/containerd-1.7/usr/bin" : kubernetes;
+  setenv("PATH", fmt::format("{}:{}:{}", kubernetes, containerd, kOriginal).c_str(), 1);
+  return !fs::exists(kubernetes) ? kubernetes : !fs::exists(containerd) ? containerd : "";
 }
 
 void inParallel(std::span<const Json> objects, const std::function<void(const Json&)>& act) {
@@ -53,49 +49,87 @@ void inParallel(std::span<const Json> objects, const std::function<void(const Js
 
 }  // namespace
 
+std::string outputOf(const Command& command) {
+  cli::Child child(command, {});
+  if (child.finish(kPatience) != 0) {
+    fail(fmt::format("{}: {}{}", fmt::join(command, " "), child.unread(), child.errors()));
+  }
+  return child.unread();
+}
+
+std::string fetchPage(int port, const std::string& path) {
+  kube::Credentials plain;
+  plain.server = fmt::format("http://127.0.0.1:{}", port);
+  const kube::Reply reply = kube::connect(plain, "test")->send({.path = path});
+  return reply.isOk() ? reply.body : "";
+}
+
+double sumOf(const std::string& metrics, const std::string& prefix, const std::string& label) {
+  double sum = 0;
+  for (const std::string& line : splitList(metrics, '\n')) {
+    const bool counts = line.starts_with(prefix) && line.find(label) != std::string::npos;
+    sum += counts ? std::stod(line.substr(line.rfind(' '))) : 0;
+  }
+  return sum;
+}
+
 bool soon(const std::function<bool()>& condition) {
   return eventually(condition, 50ms);
 }
 
-std::string Cluster::obstacle() {
-  putKubernetesOnPath();
+std::string Cluster::obstacle(const Recipe& recipe) {
+  if (const std::string missing = putOnPath(recipe); !missing.empty()) {
+    return missing + " is missing";
+  }
   cli::Child check({kScript, "check"}, {});
   return check.finish(kPatience) == 0 ? "" : check.errors();
 }
 
-Cluster::Cluster(const Command& parts) {
-  putKubernetesOnPath();
-  holder_ = std::make_unique<cli::Child>(Command{kScript, "hold", scratch_ / "cluster"} + parts,
-                                         Variables{});
+Cluster::Cluster(Recipe recipe) : recipe_(std::move(recipe)) {
+  putOnPath(recipe_);
+  holder_ = std::make_unique<cli::Child>(
+      Command{kScript, "hold", scratch_ / "cluster"} + recipe_.parts, Variables{});
   const std::optional<std::string> pid = holder_->readLine(4 * kPatience);
   if (!pid) {
     throw std::runtime_error(holder_->errors());
   }
+  firstProcess_ = *pid;
   const File network = File::open(("/proc/" + *pid + "/ns/net").c_str(), O_RDONLY);
   if (setns(network.get(), CLONE_NEWNET) != 0) {
     throw Failure(Error::fromErrno("cannot enter the cluster's network"));
   }
   api_ = kube::connect(orFail(kube::readKubeconfig(file("kubeconfig"))), "test");
   kubectl({"create", "--filename", kSource / "deploy/rbac.yaml"});
-  renewToken();
-  writeFile(schedulerKubeconfig(), R"(
+  for (const char* account : {"tranche-scheduler", "tranche-agent"}) {
+    renewToken(account);
+    writeFile(kubeconfigOf(account), fmt::format(R"(
 current-context: test
-contexts: [{name: test, context: {cluster: test, user: scheduler}}]
-clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: cluster/tls.crt}}]
-users: [{name: scheduler, user: {tokenFile: token}}]
-)");
+contexts: [{{name: test, context: {{cluster: test, user: test}}}}]
+clusters: [{{name: test, cluster: {{server: "https://127.0.0.1:6443", certificate-authority: cluster/tls.crt}}}}]
+users: [{{name: test, user: {{tokenFile: {}.token}}}}]
+)",
+                                                 account));
+  }
 }
 
 Cluster::~Cluster() {
   holder_->finish(kPatience);
 }
 
-void Cluster::renewToken() {
+void Cluster::renewToken(const std::string& account) {
   const Json token =
-      call("POST", "/api/v1/namespaces/kube-system/serviceaccounts/tranche-scheduler/token",
+      call("POST", "/api/v1/namespaces/kube-system/serviceaccounts/" + account + "/token",
            {{"spec", {{"expirationSeconds", 7200}}}});
   writeFile(scratch_ / "new-token", textAt(token, "status", "token"));
-  fs::rename(scratch_ / "new-token", scratch_ / "token");
+  fs::rename(scratch_ / "new-token", scratch_ / (account + ".token"));
+}
+
+Command Cluster::inside(const Command& command) const {
+  return kDiesWithUs + Command{kScript, "exec", scratch_ / "cluster"} + kDiesWithUs + command;
+}
+
+void Cluster::loadImageOf(const fs::path& program) {
+  outputOf({kScript, "load", scratch_ / "cluster", program});
 }
 
 kube::Reply Cluster::send(const std::string& method, const std::string& path, const Json& body) {
@@ -114,10 +148,13 @@ Json Cluster::call(const std::string& method, const std::string& path, const Jso
   return orFail(kube::parseJson(reply.body));
 }
 
-std::string Cluster::kubectl(const Command& arguments) {
-  return outputOf(
-      Command{"kubectl", "--kubeconfig", file("kubeconfig"), "--cache-dir", scratch_ / "cache"} +
-      arguments);
+Command Cluster::kubectlCommand(const Command& arguments) const {
+  return Command{"kubectl", "--kubeconfig", file("kubeconfig"), "--cache-dir", scratch_ / "cache"} +
+         arguments;
+}
+
+std::string Cluster::kubectl(const Command& arguments) const {
+  return outputOf(kubectlCommand(arguments));
 }
 
 void Cluster::kill(const std::string& program) {

@@ -17,18 +17,38 @@ inline std::string podPath(const std::string& name) {
   return kPods + "/" + name;
 }
 
+/// So that nothing outlives a test that is killed.
+inline const Command kDiesWithUs{"setpriv", "--pdeathsig", "KILL"};
+
+/// Throws if the command fails.
+std::string outputOf(const Command& command);
+
+/// Empty unless the answer is a success.
+std::string fetchPage(int port, const std::string& path);
+
+/// The sum of the samples whose line starts with `prefix` and has `label` in it.
+double sumOf(const std::string& metrics, const std::string& prefix, const std::string& label = "");
+
 /// Polls gently enough for an API server.
 bool soon(const std::function<bool()>& condition);
+
+/// What a cluster is made of.
+struct Recipe {
+  /// As cluster.sh takes them. It always has etcd, the API server and deploy/rbac.yaml.
+  Command parts{"none"};
+  std::string kubernetes = "1.34";
+  /// In place of the host's.
+  bool hasContainerd17 = false;
+};
 
 /// A real cluster from cluster.sh. The calling thread, and whatever it starts from then on, is in
 /// the cluster's network. Helpers throw if the API server refuses them.
 class Cluster {
  public:
-  /// Why none can run here, or nothing.
-  static std::string obstacle();
+  /// Why it cannot run here, or nothing.
+  static std::string obstacle(const Recipe& recipe = {});
 
-  /// `parts` are those of cluster.sh. It always has etcd, the API server and deploy/rbac.yaml.
-  explicit Cluster(const Command& parts = {"none"});
+  explicit Cluster(Recipe recipe = {});
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();
@@ -36,14 +56,27 @@ class Cluster {
   /// tls.crt and tls.key serve 127.0.0.1, and are also the authority and a client certificate.
   std::string file(const std::string& name) const { return scratch_ / ("cluster/" + name); }
   std::string scratchFile(const std::string& name) const { return scratch_ / name; }
-  /// For the scheduler's service account, with a token in a file that `renewToken` replaces.
-  std::string schedulerKubeconfig() const { return scratch_ / "kubeconfig"; }
-  void renewToken();
+  /// For a service account, with a token in a file that `renewToken` replaces.
+  std::string kubeconfigOf(const std::string& account) const {
+    return scratch_ / (account + ".kubeconfig");
+  }
+  void renewToken(const std::string& account);
+  bool isOld() const { return recipe_.kubernetes == "1.20"; }
+
+  /// What makes a command run in all of the cluster's namespaces.
+  Command inside(const Command& command) const;
+  /// Our name for a path of the node's.
+  fs::path onNode(const std::string& path) const {
+    return "/proc/" + firstProcess_ + "/root" + path;
+  }
+  /// As localhost/<its name>:test.
+  void loadImageOf(const fs::path& program);
 
   kube::Reply send(const std::string& method, const std::string& path, const Json& body = {});
   Json call(const std::string& method, const std::string& path, const Json& body = {});
   Json get(const std::string& path) { return call("GET", path); }
-  std::string kubectl(const Command& arguments);
+  Command kubectlCommand(const Command& arguments) const;
+  std::string kubectl(const Command& arguments) const;
   /// It starts again by itself.
   void kill(const std::string& program);
 
@@ -70,7 +103,9 @@ class Cluster {
   Audit audit();
 
  private:
+  Recipe recipe_;
   Scratch scratch_;
+  std::string firstProcess_;
   std::unique_ptr<cli::Child> holder_;
   std::unique_ptr<kube::Transport> api_;
 };

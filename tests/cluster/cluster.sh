@@ -8,9 +8,11 @@ readonly here
 usage() {
   cat >&2 <<'END'
 Usage: cluster.sh up DIR [PART...]    start etcd, the API server and the PARTs, keeping all in DIR.
-                                      PART: controllers, scheduler, node, or none (default: all)
+                                      PART: controllers, scheduler, node (default: these three);
+                                      cdi, to have that on in the node's containerd; or none
        cluster.sh hold DIR [PART...]  the same, until standard input ends
        cluster.sh exec DIR COMMAND... run a command inside, with KUBECONFIG set
+       cluster.sh load DIR PROGRAM    make the image localhost/<its name>:test, with busybox too
        cluster.sh kill DIR PROGRAM    kill one of its programs, which then starts again
        cluster.sh down DIR
        cluster.sh check               say why none can run here, if so
@@ -109,6 +111,16 @@ enter() {
   KUBECONFIG=$dir/kubeconfig exec nsenter --target "$pid" --net --mount --uts --pid --wd="$PWD" "$@"
 }
 
+load() {
+  local name=localhost/${1##*/}:test root=$dir/image-${1##*/}
+  cp -a "$dir/image" "$root"
+  cp "$1" "$root/bin/"
+  # With those that the driver and libtranche.so need.
+  LD_PRELOAD="libdl.so.2 libpthread.so.0" ldd "$1" | grep -o '/[^ ]*' | xargs cp --parents --target-directory "$root"
+  "$here/oci_image.sh" "$root" "$name" '["sleep", "inf"]' >"$root.tar"
+  enter ctr --namespace k8s.io images import "$root.tar"
+}
+
 command=${1:-}
 if [[ $command == check ]]; then
   check
@@ -126,6 +138,7 @@ case $command in
     cat >/dev/null
     ;;
   exec) enter "${@:-$SHELL}" ;;
+  load) load "$1" ;;
   kill) enter kill -KILL "$(cat "$dir/$1.pid")" ;;
   down) down ;;
   *) usage ;;

@@ -120,7 +120,7 @@ class LossyTransport : public kube::Transport {
 
 TEST_F(Burst, NoCardIsOverbookedWhenBindingsOrTheirRepliesAreLost) {
   createAll();
-  LossyTransport api(cluster().schedulerKubeconfig());
+  LossyTransport api(cluster().kubeconfigOf("tranche-scheduler"));
   scheduler::Settings settings;
   settings.leadership.landingTime = {};
   settings.extender.address = {"127.0.0.1", extenderPort(0)};

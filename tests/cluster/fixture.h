@@ -8,14 +8,14 @@ namespace tranche::test {
 /// Each test has a cluster of its own, or is skipped with the reason.
 class OnCluster : public testing::Test {
  protected:
-  virtual Command parts() const { return {"none"}; }
+  virtual Recipe recipe() const { return {}; }
 
   void SetUp() override {
-    if (const std::string obstacle = Cluster::obstacle(); !obstacle.empty()) {
+    if (const std::string obstacle = Cluster::obstacle(recipe()); !obstacle.empty()) {
       ASSERT_EQ(std::getenv("TRANCHE_REQUIRE_CLUSTER"), nullptr) << obstacle;
       GTEST_SKIP() << obstacle;
     }
-    cluster_.emplace(parts());
+    cluster_.emplace(recipe());
   }
 
   Cluster& cluster() { return *cluster_; }

@@ -74,6 +74,7 @@ prepare_node_folders() {
   mount --bind lib /var/lib
   mount --bind log /var/log
   mount -t tmpfs tmpfs /run
+  mount -t tmpfs tmpfs /dev/shm
   mount --make-rshared /
   # The kubelet would write these settings, which are the whole machine's.
   local setting
@@ -98,6 +99,8 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 sandbox_image = "$IMAGE"
 restrict_oom_score_adj = true
 disable_apparmor = true
+enable_cdi = $([[ $parts == *" cdi "* ]] && echo true || echo false)
+cdi_spec_dirs = ["/var/run/cdi"]
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "$dir/cni" }
 END
   keep_running containerd --config containerd.toml
@@ -127,8 +130,11 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 makeIPTablesUtilChains: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 10Mi}
+maxPods: 250
 END
-  keep_running kubelet --config kubelet.yaml --kubeconfig kubeconfig --node-ip "$ADDRESS" \
+  local flags=()
+  [[ $(kubelet --help) != *"--container-runtime "* ]] || flags+=(--container-runtime=remote)
+  keep_running kubelet --config kubelet.yaml --kubeconfig kubeconfig --node-ip "$ADDRESS" "${flags[@]}" \
     --container-runtime-endpoint unix:///run/containerd/containerd.sock
 }
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Writes an OCI archive of one layer to standard output: oci_image.sh ROOT NAME COMMAND_AS_JSON
+# Like NVIDIA's own images, it asks for every card.
 set -euo pipefail
 readonly root=$1 name=$2 command=$3
 work=$(mktemp -d)
@@ -21,7 +22,7 @@ layer=$(tar --create --directory "$root" --owner 0 --group 0 --numeric-owner . |
 config=$(
   blob config.v1+json <<END
 {"architecture": "$architecture", "os": "linux",
- "config": {"Env": ["PATH=/bin:/usr/bin"], "Cmd": $command},
+ "config": {"Env": ["PATH=/bin:/usr/bin:/usr/local/bin", "NVIDIA_VISIBLE_DEVICES=all"], "Cmd": $command},
  "rootfs": {"type": "layers", "diff_ids": [${layer##* }]}}
 END
 )

@@ -3,15 +3,12 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <regex>
 
 #include "base/failure.h"
-#include "base/lists.h"
 
 namespace tranche::test {
 namespace {
-
-/// So that nothing outlives a test that is killed.
-const Command kDiesWithUs{"setpriv", "--pdeathsig", "KILL"};
 
 void replace(std::string& text, const std::string& old, const std::string& fresh) {
   text.replace(text.find(old), old.size(), fresh);
@@ -21,8 +18,12 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
 
 std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
   std::string config = readFile(kSource / "deploy/kube-scheduler.yaml");
-  replace(config,
-          "clientConnection:", "clientConnection:\n  kubeconfig: " + cluster.schedulerKubeconfig());
+  replace(config, "clientConnection:",
+          "clientConnection:\n  kubeconfig: " + cluster.kubeconfigOf("tranche-scheduler"));
+  if (cluster.isOld()) {
+    replace(config, "config.k8s.io/v1", "config.k8s.io/v1beta1");
+    replace(config, "NodeResourcesFit", "NodeResourcesLeastAllocated");
+  }
   // A shorter Lease, for quicker changes of leader.
   replace(config, "leaderElection:",
           "leaderElection:\n  leaseDuration: 9s\n  renewDeadline: 6s\n  retryPeriod: 1s");
@@ -60,10 +61,11 @@ Replica::~Replica() {
 void Replica::restartExtender() {
   const auto address = [&](int base) { return fmt::format("127.0.0.1:{}", port(base)); };
   Command command{kBuild / "bin/tranche-scheduler",
-                  "--kubeconfig=" + cluster_.schedulerKubeconfig(),
+                  "--kubeconfig=" + cluster_.kubeconfigOf("tranche-scheduler"),
                   "--lease=kube-system/tranche",
                   fmt::format("--lease-holder=replica-{}", options_.index),
                   "--trusted-user=system:serviceaccount:kube-system:tranche-scheduler",
+                  "--trusted-user=system:serviceaccount:kube-system:tranche-agent",
                   "--extender-address=" + address(extenderPort(0)),
                   "--webhook-address=" + address(9443),
                   "--metrics-address=" + address(9395),
@@ -99,6 +101,11 @@ void Replica::installWebhooks() {
             fmt::format("{{url: 'https://127.0.0.1:{}{}', caBundle: {}}}", port(9443), path,
                         kube::textAt(authority, "certificate-authority-data")));
   }
+  if (cluster_.isOld()) {
+    webhooks = std::regex_replace(webhooks, std::regex("    matchConditions:\n(      .*\n)*"), "");
+    webhooks =
+        std::regex_replace(webhooks, std::regex("failurePolicy: Fail"), "failurePolicy: Ignore");
+  }
   writeFile(cluster_.scratchFile("webhooks.yaml"), webhooks);
   cluster_.kubectl({"create", "--filename", cluster_.scratchFile("webhooks.yaml")});
   const auto isDenied = [&](const Json& pod) {
@@ -113,21 +120,6 @@ void Replica::installWebhooks() {
       })) {
     fail("the webhooks are not being called");
   }
-}
-
-std::string Replica::metrics() const {
-  kube::Credentials plain;
-  plain.server = fmt::format("http://127.0.0.1:{}", port(9395));
-  const kube::Reply reply = kube::connect(plain, "test")->send({.path = "/metrics"});
-  return reply.isOk() ? reply.body : "";
-}
-
-double Replica::metric(const std::string& prefix) const {
-  double sum = 0;
-  for (const std::string& line : splitList(metrics(), '\n')) {
-    sum += line.starts_with(prefix) ? std::stod(line.substr(line.rfind(' '))) : 0;
-  }
-  return sum;
 }
 
 }  // namespace tranche::test

@@ -39,9 +39,8 @@ class Replica {
   /// deploy/webhooks.yaml, pointed at this replica. Returns once they are being called.
   void installWebhooks();
 
-  std::string metrics() const;
-  /// The sum of the samples whose line starts so.
-  double metric(const std::string& prefix) const;
+  std::string metrics() const { return fetchPage(port(9395), "/metrics"); }
+  double metric(const std::string& prefix) const { return sumOf(metrics(), prefix); }
   bool leads() const { return metric("tranche_scheduler_leader") == 1; }
   std::string log() const { return extender_->errors(); }
 

@@ -173,7 +173,7 @@ TEST_F(Scheduling, InAPodItUsesTheServiceAccountAndFollowsItsToken) {
 }
 
 class WholeCluster : public OnCluster {
-  Command parts() const override { return {}; }
+  Recipe recipe() const override { return {.parts = {}}; }
 };
 
 TEST_F(WholeCluster, RunsAPodThatWeBindOnARealKubelet) {

@@ -20,6 +20,20 @@ Answer use(const Words& words) {
   return {CUDA_SUCCESS};
 }
 
+/// The last byte of each visible card's UUID, which is a simulated card's index.
+Answer listCards(const Words& /*words*/) {
+  int count = 0;
+  loads::check(loads::driver().cuInit(0));
+  loads::check(loads::driver().cuDeviceGetCount(&count));
+  Answer cards;
+  for (CUdevice device = 0; device < count; ++device) {
+    CUuuid uuid{};
+    loads::check(loads::driver().cuDeviceGetUuid(&uuid, device));
+    cards.push_back(static_cast<uint8_t>(uuid.bytes[15]));
+  }
+  return cards;
+}
+
 /// The child takes the orders until it is told to exit.
 Answer forkAndWait(const Words& /*words*/) {
   int status = 0;
@@ -63,6 +77,7 @@ const loads::Gpu& gpu() {
 int main(int argc, char** argv) try {
   using namespace tranche::puppet;
   Orders orders{{"use", use},
+                {"cards", listCards},
                 {"fork", forkAndWait},
                 {"fork-idler", forkIdler},
                 {"close-descriptors", closeDescriptors},

@@ -112,7 +112,7 @@ TEST_F(Bookkeeping, ABindingInDoubtNeverLapses) {
 }
 
 TEST_F(Bookkeeping, MetricsKeepHamisNamesAndTellContainersApart) {
-  scheduler::Guarded<Books> guarded;
+  Guarded<Books> guarded;
   guarded.with([&](Books& each) {
     each.put(kube::readNode(nodeJson("n", {{.type = "NVIDIA \"A\"\n"}})));
     each.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));

@@ -121,7 +121,7 @@ TEST_F(Files, ADeviceConfigIsReadAsHamiShipsIt) {
 
 TEST_F(Files, AWrongDeviceConfigIsRefusedWithItsCause) {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
-           {"nvidia: {defaultMemory: 4Gi}", "nvidia.defaultMemory: \"4Gi\""},
+           {"nvidia: {defaultMemory: 4Gi}", "defaultMemory: \"4Gi\""},
            {"nvidia: {overwriteEnv: maybe}", "true or false"},
            {"nvidia:\n  a: 1\n  a: 2", "line 3: a second a"},
            {"nvidia: [", "line 1"},

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/failure.h"
+#include "base/installation.h"
 #include "cli/bench/measures.h"
 #include "cli/bench/sharing.h"
-#include "cli/installation.h"
 
 namespace tranche::cli {
 namespace {

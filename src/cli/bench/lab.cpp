@@ -4,8 +4,8 @@
 
 #include "base/environment.h"
 #include "base/failure.h"
+#include "base/installation.h"
 #include "cli/bench/worker.h"
-#include "cli/installation.h"
 #include "cli/tenant_files.h"
 #include "state/folder.h"
 #include "state/hami_variables.h"

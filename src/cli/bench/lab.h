@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "cli/child.h"
-#include "cli/inventory.h"
 #include "loads/memory_ways.h"
+#include "nvml/inventory.h"
 #include "state/limits.h"
 
 namespace tranche::cli {

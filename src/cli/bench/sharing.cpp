@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "base/failure.h"
+#include "base/installation.h"
 #include "cli/bench/crowd.h"
 #include "cli/container.h"
-#include "cli/installation.h"
 #include "loads/compute_loads.h"
 #include "state/units.h"
 

@@ -9,10 +9,10 @@
 #include <numeric>
 
 #include "base/failure.h"
-#include "cli/inventory.h"
 #include "loads/call_costs.h"
 #include "loads/compute_loads.h"
 #include "loads/memory_ways.h"
+#include "nvml/inventory.h"
 
 namespace tranche::cli {
 namespace {

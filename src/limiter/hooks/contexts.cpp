@@ -9,9 +9,10 @@
 namespace tranche {
 namespace {
 
-// Hooked so that a tenant whose limits cannot be read stops here.
+// A tenant whose limits cannot be read also stops here.
 CUresult init(const Call& call, unsigned /*flags*/) {
-  return call.proceed();
+  std::optional<Visibility>& visibility = call.tenant.terms.visibility();
+  return visibility ? visibility->whileNarrowed(call.proceed) : call.proceed();
 }
 
 // Such a context allocates through the 32-bit calls, which we do not count.

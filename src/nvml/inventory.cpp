@@ -1,13 +1,13 @@
-#include "cli/inventory.h"
+#include "nvml/inventory.h"
 
 #include <dlfcn.h>
 
 #include <array>
 
 #include "base/failure.h"
-#include "cli/installation.h"
+#include "base/installation.h"
 
-namespace tranche::cli {
+namespace tranche {
 namespace {
 
 constexpr std::string_view kTrySimulator = "; --simulate runs without one";
@@ -94,4 +94,4 @@ uint64_t Inventory::usedBytes(const CardInfo& card) const {
   return memory.used;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-namespace tranche::scheduler {
+namespace tranche {
 
 /// A value that can only be reached with its lock held.
 template <typename T>
@@ -19,4 +19,4 @@ class Guarded {
   T value_;
 };
 
-}  // namespace tranche::scheduler
+}  // namespace tranche

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-namespace tranche::cli {
+namespace tranche {
 
 constexpr const char* kLimiterName = "libtranche.so";
 constexpr const char* kSimulatorFolder = "tranche/sim";
@@ -16,4 +16,4 @@ inline std::filesystem::path libraryFolder() {
   return ownPath().parent_path().parent_path() / "lib";
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche

@@ -7,7 +7,7 @@
 #include "abi/tables.h"
 #include "state/card_id.h"
 
-namespace tranche::cli {
+namespace tranche {
 
 struct CardInfo {
   /// As nvidia-smi numbers it.
@@ -32,6 +32,7 @@ class Inventory {
   /// By index, UUID, or the start of one.
   const CardInfo& find(std::string_view name) const;
 
+  const NvmlTable& nvml() const { return nvml_; }
   std::string driverVersion() const;
   /// Empty if NVML will not say.
   std::vector<nvmlProcessInfo_t> processes(const CardInfo& card) const;
@@ -42,4 +43,4 @@ class Inventory {
   std::vector<CardInfo> cards_;
 };
 
-}  // namespace tranche::cli
+}  // namespace tranche

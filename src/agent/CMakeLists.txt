@@ -1,0 +1,33 @@
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# Not under a folder called src, so that clang-tidy leaves the generated headers alone.
+set(generated ${PROJECT_BINARY_DIR}/proto)
+file(MAKE_DIRECTORY ${generated})
+add_library(kubelet_protocols STATIC)
+foreach(name device_plugin pod_resources runtime)
+  set(outputs ${generated}/${name}.pb.cc ${generated}/${name}.grpc.pb.cc)
+  add_custom_command(OUTPUT ${outputs} ${generated}/${name}.pb.h ${generated}/${name}.grpc.pb.h
+    DEPENDS proto/${name}.proto
+    COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/proto --cpp_out=${generated}
+      --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${name}.proto)
+  target_sources(kubelet_protocols PRIVATE ${outputs})
+endforeach()
+target_compile_options(kubelet_protocols PRIVATE -w)
+target_include_directories(kubelet_protocols SYSTEM PUBLIC ${generated})
+target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprotobuf)
+
+add_library(tranche_agent STATIC
+  agent.cpp audit.cpp cdi.cpp checkpoint.cpp doorman.cpp driver_files.cpp files.cpp gpus.cpp
+  injection.cpp keeper.cpp kubelet.cpp last_word.cpp local_pod.cpp metrics.cpp payload.cpp
+  processes.cpp publisher.cpp tenant.cpp tenant_files.cpp)
+target_link_libraries(tranche_agent
+  PUBLIC tranche_http tranche_kube tranche_nvml PRIVATE kubelet_protocols tranche_metrics yaml-cpp)
+
+add_executable(tranche-agent main.cpp)
+target_link_libraries(tranche-agent PRIVATE tranche_agent tranche_program)
+set_target_properties(tranche-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
+add_dependencies(tranche-agent tranche)
+install(TARGETS tranche-agent RUNTIME DESTINATION bin)

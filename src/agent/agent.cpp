@@ -1,0 +1,299 @@
+#include "agent/agent.h"
+
+#include <spdlog/spdlog.h>
+
+#include "agent/metrics.h"
+#include "base/environment.h"
+#include "base/lists.h"
+#include "kube/backoff.h"
+#include "kube/keys.h"
+#include "metrics/printer.h"
+
+namespace tranche::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using kube::Json;
+using kube::textAt;
+
+constexpr auto kKubeletInterval = 100ms;
+constexpr auto kHouseInterval = 250ms;
+/// Two audits make a finding, and it must be out within ten seconds.
+constexpr auto kAuditInterval = 3s;
+constexpr auto kDiscoveryInterval = 30s;
+/// Within the 30 s that a pod is given to stop.
+constexpr auto kLongestDrain = 20s;
+/// For the scheduler to see the node closed, and for its last Bindings to reach us.
+constexpr auto kDrainQuiet = 2s;
+
+SlotIds numbered(const std::string& stem, int64_t count) {
+  SlotIds ids;
+  for (int64_t i = 0; i < count; ++i) {
+    ids.push_back(fmt::format("{}-{}", stem, i));
+  }
+  return ids;
+}
+
+/// Slots, and gpu-manager's cores and memory. A slot in use stays on offer, whoever made it, or a
+/// restarted kubelet would fail its pod.
+std::vector<SlotIds> offersOf(const NodeState& state, bool withVcuda) {
+  std::set<std::string> slots;
+  placement::Use capacity;
+  for (const Gpu& gpu : state.discovery.gpus) {
+    std::ranges::copy(numbered(gpu.card.uuid, gpu.card.capacity.slots),
+                      std::inserter(slots, slots.end()));
+    capacity += gpu.card.capacity;
+  }
+  for (const auto& [uid, held] : state.inherited) {
+    slots.insert(held.begin(), held.end());
+  }
+  for (const auto& [id, tenant] : state.tenants) {
+    slots.insert(tenant.slots.begin(), tenant.slots.end());
+  }
+  capacity = withVcuda ? capacity : placement::Use{};
+  return {{slots.begin(), slots.end()},
+          numbered("core", capacity.cores),
+          numbered("memory", capacity.memory / kube::kVcudaMemoryUnit)};
+}
+
+}  // namespace
+
+Agent::Agent(kube::Transport& api, Settings settings)
+    : settings_(std::move(settings)),
+      files_(settings_.folders),
+      gpus_(settings_.simulates ? Hardware::Simulated : Hardware::Real, settings_.device.node),
+      injection_(settings_, files_, gpus_),
+      health_(settings_.recoveryTime, variable("DP_DISABLE_HEALTHCHECKS"),
+              variable("DP_ENABLE_HEALTHCHECKS")),
+      outbox_(api),
+      events_(outbox_, "tranche-agent"),
+      parts_{settings_, state_, files_, injection_, api, outbox_, events_},
+      doorman_(parts_),
+      keeper_(parts_, gpus_),
+      publisher_(api, settings_.node) {
+  spdlog::info("injecting by {}", nameOf(injection_.way()));
+  refreshCards(true);
+  restoreTenants();
+  refreshOffers();
+  serveMetrics();
+  watchPods();
+  watchNode();
+  housekeeping_ = std::jthread([this](const std::stop_token& stop) { keepHouse(stop); });
+  attending_ = std::jthread([this](const std::stop_token& stop) { attendKubelet(stop); });
+}
+
+/// After a reboot what was in memory is gone, and the kubelet may start containers without asking.
+void Agent::restoreTenants() {
+  state_.with([&](NodeState& state) {
+    for (Tenant& tenant : files_.loadAll()) {
+      try {
+        if (tenant.owner) {
+          injection_.open(tenant, state.discovery);
+        }
+      } catch (const std::exception& error) {
+        spdlog::warn("{}: {}", tenant.owner->pod.fullName(), error.what());
+      }
+      state.tenants[tenant.id] = std::move(tenant);
+    }
+    static_cast<void>(noteInherited(state, settings_));
+  });
+}
+
+void Agent::watchPods() {
+  const auto listed = std::make_shared<std::set<std::string>>();
+  const auto put = [this, listed](const Json& json) {
+    LocalPod local = readLocalPod(json, settings_);
+    state_.with([&](NodeState& state) {
+      const std::string uid = local.pod.ref.uid;
+      state.havePodsChanged |= local.pod.hasEnded;
+      state.pods.insert_or_assign(uid, std::move(local));
+      listed->insert(uid);
+    });
+  };
+  const auto endList = [this, listed] {
+    state_.with([&](NodeState& state) {
+      std::erase_if(state.pods, [&](const auto& entry) { return !listed->contains(entry.first); });
+      state.isListed = state.havePodsChanged = true;
+    });
+  };
+  const auto erase = [this, listed](const Json& json) {
+    listed->erase(textAt(json, "metadata", "uid"));
+    state_.with([&](NodeState& state) {
+      state.pods.erase(textAt(json, "metadata", "uid"));
+      state.havePodsChanged = true;
+    });
+  };
+  watches_.emplace_back(
+      parts_.api,
+      kube::Watch::Options{
+          .paths = {"/api/v1/pods"},
+          .query = "&fieldSelector=" + kube::urlEscaped("spec.nodeName=" + settings_.node),
+          .pageSize = 50},
+      kube::Watch::Listener{[listed] { listed->clear(); }, put, endList, erase});
+}
+
+void Agent::watchNode() {
+  const auto put = [this](const Json& node) {
+    publisher_.observe(node);
+    state_.with([&](NodeState& state) {
+      state.cordoned = splitList(kube::textOf(kube::annotation(node, kube::kCordon)));
+    });
+  };
+  watches_.emplace_back(
+      parts_.api,
+      kube::Watch::Options{
+          .paths = {"/api/v1/nodes"},
+          .query = "&fieldSelector=" + kube::urlEscaped("metadata.name=" + settings_.node)},
+      kube::Watch::Listener{[] {}, put, [] {}, [](const Json& /*node*/) {}});
+}
+
+void Agent::serveMetrics() {
+  const auto page = [this](const char* path, decltype(&renderMetrics) render) {
+    return http::Route{"GET", path, [this, render](const std::string& /*body*/) {
+                         const AuditReport report = keeper_.report();
+                         return http::Response{200, state_.with([&](const NodeState& state) {
+                                                 return render(state, report, settings_);
+                                               }),
+                                               metrics::kContentType};
+                       }};
+  };
+  const auto probe = [](const char* path, const std::function<const char*()>& problem) {
+    return http::Route{
+        "GET", path, [problem](const std::string& /*body*/) {
+          const char* found = problem();
+          return found == nullptr ? http::Response{200, "ok\n"} : http::Response{503, found};
+        }};
+  };
+  servers_.emplace_back(http::Server::Options{settings_.metricsAddress},
+                        std::vector{page("/metrics", renderMetrics),
+                                    probe("/healthz",
+                                          [this] {
+                                            return Clock::now() > lastRound_.load() + 2min
+                                                       ? "the audit is stuck\n"
+                                                       : nullptr;
+                                          }),
+                                    probe("/readyz", [this] {
+                                      return !isHeard_     ? "the kubelet has not registered us\n"
+                                             : isDraining_ ? "stopping\n"
+                                             : !isOpen_ || !publisher_.isTrue()
+                                                 ? "the node's annotations are not up to date\n"
+                                                 : nullptr;
+                                    })});
+  if (settings_.offersVcuda) {
+    servers_.emplace_back(http::Server::Options{settings_.vcudaMetricsAddress},
+                          std::vector{page("/metric", renderVcudaMetrics)});
+  }
+}
+
+/// On a thread of its own, so that a slow driver never delays registration.
+void Agent::attendKubelet(const std::stop_token& stop) {
+  const fs::path folder = settings_.folders.plugins();
+  std::list<DevicePlugin> plugins;
+  plugins.emplace_back(folder / "tranche-gpu.sock", settings_.device.countName,
+                       DevicePlugin::Duties{std::bind_front(&Doorman::allocate, &doorman_),
+                                            std::bind_front(&Doorman::preStart, &doorman_)});
+  if (settings_.offersVcuda) {
+    plugins.emplace_back(
+        folder / "tranche-vcuda-core.sock", std::string(kube::kVcudaCore),
+        DevicePlugin::Duties{[this](const SlotIds&) { return injection_.vcudaEdits(); },
+                             std::bind_front(&Doorman::preStartVcuda, &doorman_)});
+    plugins.emplace_back(folder / "tranche-vcuda-memory.sock", std::string(kube::kVcudaMemory),
+                         DevicePlugin::Duties{[](const SlotIds&) { return Edits{}; }, {}});
+  }
+  do {
+    std::vector<SlotIds> offers =
+        offers_.with([](auto& waiting) { return std::exchange(waiting, {}); });
+    auto offer = offers.begin();
+    for (DevicePlugin& plugin : plugins) {
+      if (offer != offers.end()) {
+        plugin.offer(std::move(*offer++));
+      }
+      plugin.keepRegistered();
+    }
+    isHeard_ = std::ranges::all_of(plugins, &DevicePlugin::isHeard);
+  } while (kube::pause(kKubeletInterval, stop));
+}
+
+void Agent::keepHouse(const std::stop_token& stop) {
+  Clock::time_point nextAudit;
+  Clock::time_point nextDiscovery = Clock::now() + kDiscoveryInterval;
+  const auto isDue = [](Clock::time_point& next, Clock::duration interval) {
+    const bool due = Clock::now() >= next;
+    next = due ? Clock::now() + interval : next;
+    return due;
+  };
+  do {
+    try {
+      refreshCards(isDue(nextDiscovery, kDiscoveryInterval));
+      keeper_.collect();
+      if (isDue(nextAudit, kAuditInterval)) {
+        keeper_.makeRound();
+        refreshOffers();
+      }
+    } catch (const std::exception& error) {
+      spdlog::error("{}", error.what());
+    }
+    lastRound_ = Clock::now();
+  } while (kube::pause(kHouseInterval, stop));
+}
+
+void Agent::refreshOffers() {
+  std::vector<SlotIds> offers =
+      state_.with([&](const NodeState& state) { return offersOf(state, settings_.offersVcuda); });
+  offers_.with([&](auto& waiting) { waiting = std::move(offers); });
+}
+
+void Agent::refreshCards(bool rediscovers) {
+  const Clock::time_point now = Clock::now();
+  if (rediscovers) {
+    discovered_ = gpus_.discover();
+    for (const auto& [uuid, why] : discovered_.leftOut) {
+      events_.warnOfNode(settings_.node, "CardLeftOut",
+                         fmt::format("card {} is not offered: {}", uuid, why), uuid);
+    }
+  }
+  while (const std::optional<Xid> xid = gpus_.nextXid()) {
+    if (health_.note(xid->uuid, xid->number, now)) {
+      const std::string message =
+          fmt::format("card {} reported Xid {}, and takes no new pods", xid->uuid, xid->number);
+      spdlog::warn("{}", message);
+      events_.warnOfNode(settings_.node, "CardUnhealthy", message, xid->uuid);
+    }
+  }
+  Discovery current = discovered_;
+  for (Gpu& gpu : current.gpus) {
+    gpu.card.healthy = gpu.card.healthy && health_.isHealthy(gpu.card.uuid, now);
+  }
+  bool isOpen = isHeard_ && !isDraining_;
+  const bool haveCardsChanged = state_.with([&](NodeState& state) {
+    isOpen = isOpen && state.isListed;
+    return std::exchange(state.discovery, current).cards() != current.cards();
+  });
+  if (rediscovers || haveCardsChanged || isOpen != isOpen_) {
+    publisher_.want(current, isOpen);
+    isOpen_ = isOpen;
+  }
+}
+
+bool Agent::hasUnallocatedPods() {
+  const Result<std::vector<Allocation>> allocations = readCheckpoint(settings_.folders.plugins());
+  return allocations && state_.with([&](const NodeState& state) {
+    return std::ranges::any_of(state.pods, [&](const auto& entry) {
+      const kube::Pod& pod = entry.second.pod;
+      return pod.request.wantsCards() && !pod.hasEnded && !pod.gracePeriod &&
+             std::ranges::count(*allocations, pod.ref.uid, &Allocation::podUid) == 0;
+    });
+  });
+}
+
+void Agent::drain() {
+  isDraining_ = true;
+  const Clock::time_point deadline = Clock::now() + kLongestDrain;
+  for (Clock::time_point busyAt = Clock::now();
+       isHeard_ && Clock::now() < std::min(deadline, busyAt + kDrainQuiet);
+       kube::pause(kKubeletInterval, {})) {
+    busyAt = isOpen_ || !publisher_.isTrue() || hasUnallocatedPods() ? Clock::now() : busyAt;
+  }
+}
+
+}  // namespace tranche::agent

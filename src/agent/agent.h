@@ -1,0 +1,62 @@
+#pragma once
+
+#include <list>
+#include <thread>
+
+#include "agent/doorman.h"
+#include "agent/health.h"
+#include "agent/keeper.h"
+#include "agent/kubelet.h"
+#include "agent/publisher.h"
+#include "kube/watch.h"
+
+namespace tranche::agent {
+
+/// The whole agent, running from its construction to its destruction.
+class Agent {
+ public:
+  /// Throws if it cannot work on this node.
+  Agent(kube::Transport& api, Settings settings);
+
+  /// Closes the node to new pods, and goes on until those on their way have been allocated. The
+  /// kubelet fails a pod for good if it arrives while no plugin is registered.
+  void drain();
+
+ private:
+  void restoreTenants();
+  void watchPods();
+  void watchNode();
+  void serveMetrics();
+  void attendKubelet(const std::stop_token& stop);
+  void keepHouse(const std::stop_token& stop);
+  void refreshCards(bool rediscovers);
+  void refreshOffers();
+  bool hasUnallocatedPods();
+
+  Settings settings_;
+  TenantFiles files_;
+  Gpus gpus_;
+  Injection injection_;
+  Health health_;
+  /// As NVML last gave it, before `health_` has its say.
+  Discovery discovered_;
+  Guarded<NodeState> state_;
+  kube::Outbox outbox_;
+  kube::Events events_;
+  Parts parts_;
+  Doorman doorman_;
+  Keeper keeper_;
+  Publisher publisher_;
+  std::atomic<bool> isDraining_ = false;
+  std::atomic<bool> isHeard_ = false;
+  std::atomic<bool> isOpen_ = false;
+  std::atomic<Clock::time_point> lastRound_ = Clock::now();
+  /// What each plugin is to offer, until `attendKubelet` takes it.
+  Guarded<std::vector<SlotIds>> offers_;
+  std::list<kube::Watch> watches_;
+  std::list<http::Server> servers_;
+  std::jthread housekeeping_;
+  std::jthread attending_;
+};
+
+}  // namespace tranche::agent

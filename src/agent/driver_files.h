@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/files.h"
+
+namespace tranche::agent {
+
+/// The user-space driver, for containers whose runtime does not bring it.
+struct DriverFiles {
+  struct Library {
+    fs::path file;
+    /// What programs ask the loader for.
+    std::vector<std::string> names;
+  };
+
+  std::vector<Library> libraries;
+  std::vector<fs::path> programs;
+};
+
+/// Looks in the usual folders under `root`. Empty if there is no such library.
+std::optional<fs::path> findLibrary(const fs::path& root, const std::string& name);
+
+/// Those for compute and video, if libcuda is among them.
+std::optional<DriverFiles> findDriverFiles(const fs::path& root, const std::string& version);
+
+DriverFiles simulatedDriverFiles(const fs::path& folder);
+
+}  // namespace tranche::agent

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "agent/injection.h"
+#include "agent/node_state.h"
+#include "base/guarded.h"
+#include "kube/events.h"
+
+namespace tranche::agent {
+
+/// What the parts of the agent share.
+struct Parts {
+  const Settings& settings;
+  Guarded<NodeState>& state;
+  const TenantFiles& files;
+  const Injection& injection;
+  kube::Transport& api;
+  kube::Outbox& outbox;
+  kube::Events& events;
+};
+
+}  // namespace tranche::agent

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+#include "http/server.h"
+#include "kube/device_config.h"
+
+namespace tranche::agent {
+
+enum class Way { Auto, Cdi, Envvar, Direct };
+
+/// The agent must see each of these under the same name as the host does.
+struct Folders {
+  std::filesystem::path state = "/var/lib/tranche";
+  /// In memory, for what tenants write all the time.
+  std::filesystem::path shared = "/dev/shm/tranche";
+  std::filesystem::path kubelet = "/var/lib/kubelet";
+  std::filesystem::path cdi = "/var/run/cdi";
+  /// Where the NVIDIA toolkit's spec may be besides.
+  std::filesystem::path toolkitCdi = "/etc/cdi";
+
+  std::filesystem::path plugins() const { return kubelet / "device-plugins"; }
+};
+
+struct Settings {
+  std::string node;
+  kube::DeviceConfig device;
+  Folders folders;
+
+  Way way = Way::Auto;
+  std::filesystem::path runtimeSocket = "/run/containerd/containerd.sock";
+  /// Where the driver's files are: as the host names it, and as we see it.
+  std::filesystem::path driverRoot = "/";
+  std::filesystem::path driverMount = "/";
+  bool simulates = false;
+  bool offersVcuda = false;
+
+  bool onlyObserves = false;
+  bool allowsOverrides = false;
+  bool evictsViolators = false;
+  /// How long a pod may wait on the node for room, and a card be quiet before it counts as healthy.
+  std::chrono::seconds patience{60};
+  std::chrono::seconds recoveryTime{300};
+
+  http::Address metricsAddress;
+  http::Address vcudaMetricsAddress;
+  bool withLegacyMetrics = false;
+};
+
+}  // namespace tranche::agent

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "cluster/replica.h"
+
+namespace tranche::test {
+
+inline const std::string kNode = "tranche-node";
+
+/// The UUID of a simulated card.
+std::string uuidOf(unsigned card);
+
+/// What a container found at its start, by allocating and launching.
+struct Findings {
+  /// Those that CUDA shows it.
+  std::vector<uint64_t> cards;
+  /// The rest are of the first, in MiB.
+  uint64_t size = 0;
+  uint64_t taken = 0;
+
+  bool operator==(const Findings&) const = default;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Findings& findings);
+
+/// Gives each container the image with the puppet, and has it report its findings and stay. Plain
+/// init containers end.
+Json probing(Json pod);
+
+/// The cluster's real node, with tranche-agent and simulated cards of 16384 MiB.
+class GpuNode {
+ public:
+  struct Options {
+    Command flags{};
+    Variables variables{};
+    fs::path tree = kBuild;
+  };
+
+  /// The agent is not started.
+  explicit GpuNode(Cluster& cluster);
+  GpuNode(const GpuNode&) = delete;
+  GpuNode& operator=(const GpuNode&) = delete;
+  /// Shows the agent's log if a test has failed.
+  ~GpuNode();
+
+  /// As the NVIDIA toolkit would write it for the simulated cards.
+  void writeToolkitSpec(unsigned cards = 2);
+
+  Command agentCommand(const Options& options) const;
+  /// Returns once pods can be placed. It runs with umask 077.
+  void startAgent(const Options& options);
+  void startAgent() { startAgent(Options{}); }
+  /// Returns once it has gone.
+  void stopAgent(int signal);
+  pid_t agentPid() const;
+  std::string log() const { return agent_->errors(); }
+  static std::string metrics() { return fetchPage(9394, "/metrics"); }
+
+  /// Waits for them.
+  Findings findingsOf(const std::string& pod, const std::string& container = "app0");
+  /// The card of the container's booking, if it is the pod's only one.
+  uint64_t bookedCardOf(const std::string& pod);
+
+  /// Both run in container app0. `shell` throws if it fails.
+  std::string shell(const std::string& pod, const std::string& script);
+  std::unique_ptr<Puppet> puppetIn(const std::string& pod, const std::string& script = "puppet");
+
+ private:
+  Command exec(const std::string& pod, const std::string& script) const;
+
+  Cluster& cluster_;
+  std::unique_ptr<cli::Child> agent_;
+};
+
+}  // namespace tranche::test

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "cluster/fixture.h"
+#include "cluster/gpu_node.h"
+
+namespace tranche::test {
+
+/// The whole product on a real kubelet. A test starts the agent as it needs it.
+class OnGpuNode : public OnCluster {
+ protected:
+  Recipe recipe() const override { return {.parts = {"controllers", "node"}}; }
+
+  void SetUp() override {
+    OnCluster::SetUp();
+    if (!IsSkipped() && !HasFatalFailure()) {
+      replica_.emplace(cluster());
+      node_.emplace(cluster());
+      replica_->installWebhooks();
+    }
+  }
+
+  void TearDown() override {
+    node_.reset();
+    replica_.reset();
+  }
+
+  Replica& replica() { return *replica_; }
+  GpuNode& node() { return *node_; }
+
+  void run(const Json& pod) { cluster().addPod(probing(pod)); }
+
+  static PodJson onCard(unsigned card, const std::string& name, const Strings& limits) {
+    return PodJson(name, limits).annotate("nvidia.com/use-gpuuuid", uuidOf(card));
+  }
+
+  /// It goes past the webhook and the scheduler.
+  static PodJson uninvited(const std::string& name, const Strings& limits) {
+    return PodJson(name, limits)
+        .with("/metadata/labels/hami.io~1webhook", "ignore")
+        .with("/spec/nodeName", kNode);
+  }
+
+  /// The pod has one container, which sees only its booked card, at `mebibytes`, and can take no
+  /// more.
+  void expectHeldTo(const std::string& pod, uint64_t mebibytes) {
+    const Findings findings = node().findingsOf(pod);
+    EXPECT_EQ(findings, (Findings{{node().bookedCardOf(pod)}, mebibytes, mebibytes})) << pod;
+  }
+
+  static bool metricBecomes(double value, const std::string& name, const std::string& label = "") {
+    return soon([&] { return sumOf(GpuNode::metrics(), name, label) == value; });
+  }
+
+ private:
+  std::optional<Replica> replica_;
+  std::optional<GpuNode> node_;
+};
+
+}  // namespace tranche::test
