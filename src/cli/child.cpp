@@ -77,6 +77,13 @@ Child::~Child() {
   }
 }
 
+pid_t Child::pid() const {
+  if (pid_ == 0) {
+    fail("the process has finished");
+  }
+  return pid_;
+}
+
 int Child::reap() {
   int status = 0;
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
@@ -125,11 +132,11 @@ std::optional<int> Child::finish(Nanos timeout) {
     receive(deadline - monotonicNow());
   }
   for (siginfo_t info{}; monotonicNow() < deadline; sleepFor(1us)) {
-    if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) {
+    if (waitid(P_PID, pid(), &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) {
       return reap();
     }
   }
-  kill(pid_, SIGKILL);
+  kill(pid(), SIGKILL);
   reap();
   return std::nullopt;
 }

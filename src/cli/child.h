@@ -23,7 +23,8 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  pid_t pid() const { return pid_; }
+  /// Throws once it has finished, since a signal to what is left of its number would go to others.
+  pid_t pid() const;
 
   /// Empty if none comes in time, or if the output has ended.
   std::optional<std::string> readLine(Nanos timeout);
