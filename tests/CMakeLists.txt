@@ -67,6 +67,10 @@ add_test(NAME SimulatorConforms COMMAND conformance)
 set_tests_properties(SimulatorConforms PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${TRANCHE_SIM_DIR};TRANCHE_SIM_MODEL=h100;TRANCHE_SIM_MACHINE=${CMAKE_CURRENT_BINARY_DIR}/sim-machine")
 
+add_executable(agent_check gpu/agent_check.cpp)
+target_compile_options(agent_check PRIVATE -O0)
+target_link_libraries(agent_check PRIVATE test_host tranche_agent GTest::gtest_main)
+
 add_test(NAME LibraryNeedsOnlyOldGlibc
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check_library.sh $<TARGET_FILE:limiter>)
 set(headers ${TRANCHE_DEPS_DIR}/cuda/targets/x86_64-linux/include)

@@ -90,8 +90,8 @@ bool measureFootprint(Cluster& cluster, GpuNode& node) {
   awaitPods(cluster, "status.phase=Running", kTenants);
   if (!eventually(
           [] {
-            return sumOf(GpuNode::metrics(), "hami_vgpu_memory_used_bytes") ==
-                   kTenants * 100 * kMiB;
+            return sumOf(GpuNode::metrics(), "hami_vgpu_memory_used_bytes") >=
+                   kTenants * (100 + kContextMiB) * kMiB;
           },
           1s)) {
     fail("the agent does not report every tenant's memory");

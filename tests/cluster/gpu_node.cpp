@@ -27,7 +27,7 @@ std::string uuidOf(unsigned card) {
 
 std::ostream& operator<<(std::ostream& stream, const Findings& findings) {
   return stream << fmt::format("cards {}, {} MiB, took {}", findings.cards, findings.size,
-                               findings.taken);
+                               findings.taken / kMiB);
 }
 
 Json probing(Json pod) {
@@ -118,7 +118,7 @@ Findings GpuNode::findingsOf(const std::string& pod, const std::string& containe
     throw std::runtime_error(fmt::format("{} of {} printed:\n{}\nwith these events:\n{}", container,
                                          pod, output, cluster_.eventsOf(pod)));
   }
-  return {numbersIn(lines[0]), numbersIn(lines[2])[1] / kMiB, numbersIn(lines[3])[0] / kMiB};
+  return {numbersIn(lines[0]), numbersIn(lines[2])[1] / kMiB, numbersIn(lines[3])[0]};
 }
 
 uint64_t GpuNode::bookedCardOf(const std::string& pod) {

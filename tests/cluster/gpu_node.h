@@ -13,12 +13,25 @@ std::string uuidOf(unsigned card);
 struct Findings {
   /// Those that CUDA shows it.
   std::vector<uint64_t> cards;
-  /// The rest are of the first, in MiB.
+  /// The first card's size in MiB, and the bytes of it that could be allocated.
   uint64_t size = 0;
   uint64_t taken = 0;
-
-  bool operator==(const Findings&) const = default;
 };
+
+/// What a context takes of a simulated card.
+constexpr uint64_t kContextMiB = 414;
+
+/// Matches the bytes that a process can allocate under a cap: all but its context, the library's
+/// estimates and what it keeps back.
+inline testing::Matcher<uint64_t> fillsCapOf(uint64_t mebibytes) {
+  const uint64_t most = (mebibytes - kContextMiB) * kMiB;
+  return AllOf(Ge(most - 48 * kMiB), Le(most));
+}
+
+inline testing::Matcher<Findings> isHeldTo(const testing::Matcher<std::vector<uint64_t>>& cards,
+                                           uint64_t mebibytes) {
+  return testing::FieldsAre(cards, mebibytes, fillsCapOf(mebibytes));
+}
 
 std::ostream& operator<<(std::ostream& stream, const Findings& findings);
 

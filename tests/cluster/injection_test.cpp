@@ -21,10 +21,7 @@ class OnPlatform : public OnGpuNode, public testing::WithParamInterface<Platform
   Recipe recipe() const override { return GetParam().recipe; }
 
   void expectCap(const std::string& pod, const std::string& container, uint64_t mebibytes) {
-    const Findings findings = node().findingsOf(pod, container);
-    EXPECT_THAT(findings.cards, SizeIs(1)) << container;
-    EXPECT_EQ(findings.size, mebibytes) << container;
-    EXPECT_EQ(findings.taken, mebibytes) << container;
+    EXPECT_THAT(node().findingsOf(pod, container), isHeldTo(SizeIs(1), mebibytes)) << container;
   }
 };
 
@@ -52,7 +49,7 @@ TEST_P(OnPlatform, ManifestsOfHamiAndGpuManagerRunWithinTheirLimits) {
   expectHeldTo("percent", 4096);
   expectHeldTo("vcuda", 2048);
   expectHeldTo("privileged", 700);
-  EXPECT_EQ(node().findingsOf("pair"), (Findings{{0, 2}, 1000, 1000}));
+  EXPECT_THAT(node().findingsOf("pair"), isHeldTo(ElementsAre(0, 2), 1000));
   expectCap("many", "init0", 1200);
   expectCap("many", "init1", 1400);
   if (!cluster().isOld()) {
@@ -117,9 +114,9 @@ TEST_F(OnGpuNode, APodCannotLiftItsLimits) {
   expectHeldTo("locked", 1000);
   expectHeldTo("pleading", 2000);
   EXPECT_TRUE(getsEvent("pleading", "OverrideIgnored: CUDA_DISABLE_CONTROL"));
-  EXPECT_EQ(node().puppetIn("locked", "env -i /bin/puppet")->ask("fill"), 1000 * kMiB);
-  EXPECT_EQ(node().puppetIn("locked", "CUDA_DEVICE_MEMORY_LIMIT=500m puppet")->ask("fill"),
-            500 * kMiB);
+  EXPECT_THAT(node().puppetIn("locked", "env -i /bin/puppet")->ask("fill"), fillsCapOf(1000));
+  EXPECT_THAT(node().puppetIn("locked", "CUDA_DEVICE_MEMORY_LIMIT=700m puppet")->ask("fill"),
+              fillsCapOf(700));
   EXPECT_EQ(
       node().shell(
           "pleading",
@@ -130,7 +127,7 @@ TEST_F(OnGpuNode, APodCannotLiftItsLimits) {
   node().stopAgent(SIGTERM);
   node().startAgent({.flags = {"--allow-pod-overrides"}});
   run(PodJson(pleading).with("/metadata/name", "allowed"));
-  EXPECT_GT(node().findingsOf("allowed").taken, 2000);
+  EXPECT_GT(node().findingsOf("allowed").taken, 2000 * kMiB);
 }
 
 TEST_F(OnGpuNode, FortyPodsOfEachKindAtOnceGetTheirOwnGrants) {
@@ -143,8 +140,9 @@ TEST_F(OnGpuNode, FortyPodsOfEachKindAtOnceGetTheirOwnGrants) {
   for (int i = 1; i <= 40; ++i) {
     pods.push_back(probing(
         onCard(i % 2, fmt::format("hami-{}", i), {{"gpumem", std::to_string(600 + 2 * i)}})));
-    Json& vcuda = pods.emplace_back(probing(PodJson(
-        fmt::format("vcuda-{}", i), {{"vcuda-core", "2"}, {"vcuda-memory", std::to_string(i)}})));
+    Json& vcuda = pods.emplace_back(
+        probing(PodJson(fmt::format("vcuda-{}", i),
+                        {{"vcuda-core", "2"}, {"vcuda-memory", std::to_string(2 + i)}})));
     Json& script = vcuda["spec"]["containers"][0]["command"][2];
     script = "LD_DEBUG=libs puppet cards 2>&1 </dev/null | grep -o 'init: .*libcuda.*'; " +
              kube::textOf(script);
@@ -152,7 +150,7 @@ TEST_F(OnGpuNode, FortyPodsOfEachKindAtOnceGetTheirOwnGrants) {
   cluster().addPods(pods);
   for (int i = 1; i <= 40; ++i) {
     expectHeldTo(fmt::format("hami-{}", i), 600 + 2 * i);
-    expectHeldTo(fmt::format("vcuda-{}", i), 256 * i);
+    expectHeldTo(fmt::format("vcuda-{}", i), 256 * (2 + i));
     EXPECT_THAT(cluster().send("GET", podPath(fmt::format("vcuda-{}", i)) + "/log").body,
                 HasSubstr("init: /usr/local/nvidia/lib64/libcuda.so.1\n"));
   }

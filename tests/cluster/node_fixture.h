@@ -46,7 +46,8 @@ class OnGpuNode : public OnCluster {
   /// more.
   void expectHeldTo(const std::string& pod, uint64_t mebibytes) {
     const Findings findings = node().findingsOf(pod);
-    EXPECT_EQ(findings, (Findings{{node().bookedCardOf(pod)}, mebibytes, mebibytes})) << pod;
+    EXPECT_THAT(findings, isHeldTo(testing::ElementsAre(node().bookedCardOf(pod)), mebibytes))
+        << pod;
   }
 
   static bool metricBecomes(double value, const std::string& name, const std::string& label = "") {

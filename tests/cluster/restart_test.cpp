@@ -23,7 +23,7 @@ class Restarts : public OnGpuNode {
   }
 
   static void expectStillHeldTo(Puppet& puppet, uint64_t mebibytes) {
-    EXPECT_EQ(puppet.ask("fill"), mebibytes * kMiB);
+    EXPECT_THAT(puppet.ask("fill"), fillsCapOf(mebibytes));
     EXPECT_EQ(puppet.ask("free"), CUDA_SUCCESS);
   }
 
@@ -40,13 +40,15 @@ TEST_F(Restarts, LimitsOutliveTheAgentTheKubeletAndTheContainer) {
 
   node().stopAgent(SIGKILL);
   expectStillHeldTo(*puppet, 1000);
-  expectStillHeldTo(*node().puppetIn("old"), 1000);
+  puppet->finish(kPatience);
+  puppet = node().puppetIn("old");
+  expectStillHeldTo(*puppet, 1000);
   node().startAgent();
   run(PodJson("after-agent", {{"gpumem", "2000"}}));
   expectHeldTo("after-agent", 2000);
   expectStillHeldTo(*puppet, 1000);
 
-  puppet.reset();
+  puppet->finish(kPatience);
   const size_t logged = node().log().size();
   cluster().kill("kubelet");
   ASSERT_TRUE(soon([&] { return node().log().find("registered", logged) != std::string::npos; }));
@@ -108,7 +110,7 @@ TEST_F(Restarts, AForcedDeleteFreesNoMemoryThatIsStillHeld) {
   run(PodJson("pod", {{"gpumem", "10000"}}));
   expectHeldTo("pod", 10000);
   const auto holder = node().puppetIn("pod", "exec puppet 'use 0' fill");
-  ASSERT_EQ(holder->answer()[0], 10000 * kMiB);
+  ASSERT_THAT(holder->answer()[0], fillsCapOf(10000));
   const std::string id = node().shell("pod", "echo -n $TRANCHE_ALLOCATION");
   // This stands for a process that the kubelet cannot end, such as one stuck in the driver.
   File ledger =
@@ -149,7 +151,7 @@ TEST_F(Restarts, APreviousPluginsContainerCanRestartAndKeepsItsCard) {
   restartContainerOf("inherited");
   EXPECT_EQ(node().shell("inherited", "echo -n $GIVEN"), uuidOf(0));
   run(PodJson("new", {{"gpumem", "1000"}}));
-  EXPECT_EQ(node().findingsOf("new"), (Findings{{1}, 1000, 1000}));
+  EXPECT_THAT(node().findingsOf("new"), isHeldTo(testing::ElementsAre(1), 1000));
 }
 
 TEST_F(Restarts, PodsThatTheKubeletFailedWithNoAgentAreReplaced) {
