@@ -1,0 +1,119 @@
+{{- $values := .Values.devicePlugin }}
+{{- if $values.enabled }}
+{{- $kubelet := dir (clean $values.pluginPath) }}
+{{- $driverRoot := $values.nvidiaDriverRoot | default "/" }}
+{{- $toolkit := $values.gpuOperatorToolkitReady | default dict }}
+{{- $folders := dict
+  "state" $values.stateDir "shared" "/dev/shm/tranche" "cdi" "/var/run/cdi"
+  "plugins" (clean $values.pluginPath) "pod-resources" (print $kubelet "/pod-resources") }}
+
+{{- /* A node must match one of these. Beside HAMi, its label is not ours to go by. */}}
+{{- $selectors := list (dict "tranche.dev/node" "on") }}
+{{- if not .Values.coexist }}
+{{- $usual := .Values.simulate | ternary (dict "kubernetes.io/os" "linux") (dict "gpu" "on") }}
+{{- $selector := $values.nvidiaNodeSelector | default $values.nvidianodeSelector | default $usual }}
+{{- $managed := .Values.global.managedNodeSelectorEnable | default false | ternary (.Values.global.managedNodeSelector | default dict) dict }}
+{{- $selectors = append $selectors (merge dict $selector $managed (.Values.scheduler.nodeLabelSelector | default dict)) }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "tranche.metadata" (list . "tranche-agent" (dict "component" "agent")) }}
+spec:
+  {{- with $values.updateStrategy }}
+  updateStrategy: {{ eq (.type | default "") "OnDelete" | ternary (pick . "type") . | toJson }}
+  {{- end }}
+  selector:
+    matchLabels: {{ include "tranche.selector" "agent" }}
+  template:
+    metadata:
+      labels: {{ include "tranche.podLabels" (list . "agent") }}
+      {{- $read := print (include "tranche.deviceConfig" .) $values.nodeConfiguration.config }}
+      annotations: {{ merge (dict "tranche.dev/config" (sha256sum $read)) $values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: tranche-agent
+      priorityClassName: system-node-critical
+      {{ include "tranche.pullSecrets" . }}
+      hostPID: true
+      hostNetwork: {{ $values.hostNetwork }}
+      tolerations:
+        {{- range list "tranche.dev/trial" "nvidia.com/gpu" "tencent.com/vcuda-core" }}
+        - {key: {{ . }}, operator: Exists}
+        {{- end }}
+        {{- range $values.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range $selectors }}
+              - matchExpressions:
+                  {{- range $key, $value := . }}
+                  - {key: {{ quote $key }}, operator: In, values: [{{ quote $value }}]}
+                  {{- end }}
+              {{- end }}
+      containers:
+        - name: agent
+          {{- include "tranche.image" . | nindent 10 }}
+          command: [tranche-agent]
+          args:
+            - --device-config-file=/etc/tranche/device-config.yaml
+            - --node-config-file=/etc/tranche-nodes/config.json
+            - --injection={{ $values.injection }}
+            {{- range $flag, $path := dict
+              "kubelet-dir" $kubelet "state-dir" $values.stateDir "driver-root" $driverRoot
+              "driver-mount" (clean (print "/host/" $driverRoot)) "toolkit-cdi-dir" "/host/etc/cdi"
+              "runtime-socket" (clean (print "/host/" (regexReplaceAll "^/var/run/" $values.runtimeSocket "/run/"))) }}
+            - {{ printf "--%s=%s" $flag $path | quote }}
+            {{- end }}
+            {{- range $flag, $isOn := dict
+              "simulate" .Values.simulate "gpu-manager" .Values.gpuManager "legacy-metrics" .Values.legacyMetrics
+              "observe-only" $values.observeOnly "allow-pod-overrides" $values.allowPodOverrides
+              "evict-violators" $values.evictViolators }}
+            {{- if $isOn }}
+            - --{{ $flag }}
+            {{- end }}
+            {{- end }}
+            {{- include "tranche.extraArgs" $values.extraArgs | indent 12 }}
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- range $key, $value := $values.extraEnvs }}
+            - {{ kindIs "map" $value | ternary $value (dict "name" $key "value" (toString $value)) | toJson }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 9394}
+            {{- if .Values.gpuManager }}
+            - {name: gpu-manager, containerPort: 5678}
+            {{- end }}
+          {{- include "tranche.probes" "metrics" | nindent 10 }}
+          resources: {{ toJson $values.resources }}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tranche, readOnly: true}
+            - {name: nodes, mountPath: /etc/tranche-nodes, readOnly: true}
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            {{- range $name, $path := $folders }}
+            - {name: {{ $name }}, mountPath: {{ quote $path }}}
+            {{- end }}
+            {{- if $toolkit.enabled }}
+            - {name: toolkit-ready, mountPath: /run/toolkit-ready, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: tranche}}
+        - {name: nodes, configMap: {name: {{ $values.nodeConfiguration.externalConfigName | default "tranche" | quote }}}}
+        - {name: host, hostPath: {path: /}}
+        {{- range $name, $path := $folders }}
+        - {name: {{ $name }}, hostPath: {path: {{ quote $path }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if $toolkit.enabled }}
+        {{- /* The kubelet holds the pod back until the file is there. */}}
+        - {name: toolkit-ready, hostPath: {path: {{ print ($toolkit.hostPath | default "/run/nvidia/validations") "/toolkit-ready" | quote }}, type: File}}
+        {{- end }}
+{{- end }}
+{{- if and $values.createRuntimeClass $values.runtimeClassName (not .Values.coexist) }}
+---
+apiVersion: node.k8s.io/{{ lt (include "tranche.minor" . | int) 20 | ternary "v1beta1" "v1" }}
+kind: RuntimeClass
+{{ include "tranche.metadata" (list . $values.runtimeClassName (dict "isGlobal" true)) }}
+handler: nvidia
+{{- end }}

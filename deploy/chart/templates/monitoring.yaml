@@ -1,0 +1,26 @@
+{{- if .Values.prometheus.enabled }}
+{{- $labels := dict "labels" .Values.prometheus.labels }}
+{{- range list "scheduler" "agent" }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+{{ include "tranche.metadata" (list $ (print "tranche-" .) $labels) }}
+spec:
+  selector:
+    matchLabels: {{ include "tranche.selector" . }}
+  {{- /* The labels namespace and pod are the tenant's, not ours. */}}
+  endpoints: [{port: metrics, honorLabels: true}]
+---
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "tranche.metadata" (list . "tranche" $labels) }}
+spec: {{ .Files.Get "files/alerts.yaml" | fromYaml | toJson }}
+{{- end }}
+{{- if .Values.grafana.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "tranche.metadata" (list . "tranche-dashboard" (dict "labels" (dict "grafana_dashboard" "1"))) }}
+data:
+  tranche.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

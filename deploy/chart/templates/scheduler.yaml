@@ -1,0 +1,112 @@
+{{- $minor := include "tranche.minor" . | int }}
+{{- $namespace := include "tranche.namespace" . }}
+{{- $values := .Values.scheduler }}
+{{- $component := dict "component" "scheduler" }}
+{{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "tranche.metadata" (list . "tranche-scheduler" $component) }}
+spec:
+  replicas: {{ $values.replicas }}
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector:
+    matchLabels: {{ include "tranche.selector" "scheduler" }}
+  template:
+    metadata:
+      labels: {{ include "tranche.podLabels" (list . "scheduler") }}
+      {{- $read := print (include "tranche.deviceConfig" .) (include "tranche.kubeSchedulerConfig" .) }}
+      annotations: {{ merge (dict "tranche.dev/config" (sha256sum $read)) $values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: tranche-scheduler
+      priorityClassName: system-cluster-critical
+      {{ include "tranche.pullSecrets" . }}
+      {{- with $values.nodeName }}
+      nodeName: {{ quote . }}
+      {{- end }}
+      nodeSelector: {{ toJson $values.nodeSelector }}
+      {{- /* The only node of a small cluster may be the one on trial. */}}
+      tolerations: {{ append $values.tolerations (dict "key" "tranche.dev/trial" "operator" "Exists") | toJson }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{ include "tranche.selector" "scheduler" }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        {{- if ge $minor 19 }}
+        seccompProfile: {type: RuntimeDefault}
+        {{- end }}
+      containers:
+        - name: extender
+          {{- include "tranche.image" . | nindent 10 }}
+          command: [tranche-scheduler]
+          args:
+            - --device-config-file=/etc/tranche/device-config.yaml
+            - --lease={{ $namespace }}/tranche
+            - --scheduler-name={{ include "tranche.schedulerNames" . | fromJsonArray | join "," }}
+            - --node-scheduler-policy={{ $values.defaultSchedulerPolicy.nodeSchedulerPolicy }}
+            - --gpu-scheduler-policy={{ $values.defaultSchedulerPolicy.gpuSchedulerPolicy }}
+            - --force-overwrite-default-scheduler={{ $values.forceOverwriteDefaultScheduler }}
+            - {{ printf "--metrics-address=%s" $values.metricsBindAddress | quote }}
+            - --stop-delay-seconds=5
+            {{- range include "tranche.trustedUsers" . | fromJsonArray }}
+            - {{ printf "--trusted-user=%s" . | quote }}
+            {{- end }}
+            {{- if $values.admissionWebhook.enabled }}
+            - --cert-file=/etc/tranche-tls/tls.crt
+            - --key-file=/etc/tranche-tls/tls.key
+            {{- end }}
+            {{- if .Values.coexist }}
+            - --coexist
+            {{- end }}
+            {{- if .Values.legacyMetrics }}
+            - --legacy-metrics
+            {{- end }}
+            {{- include "tranche.extraArgs" $values.extender.extraArgs | indent 12 }}
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: metrics, containerPort: {{ include "tranche.metricsPort" . }}}
+          {{- include "tranche.probes" "metrics" | nindent 10 }}
+          resources: {{ toJson $values.extender.resources }}
+          securityContext: {{ toJson $confined }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tranche, readOnly: true}
+            {{- if $values.admissionWebhook.enabled }}
+            - {name: tls, mountPath: /etc/tranche-tls, readOnly: true}
+            {{- end }}
+        - name: kube-scheduler
+          {{- with $values.kubeScheduler.image }}
+          {{- $tag := .tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" $.Capabilities.KubeVersion.Version) }}
+          image: {{ printf "%s/%s:%s" ($.Values.global.imageRegistry | default .registry) .repository $tag | trimPrefix "/" | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/tranche/kube-scheduler.yaml
+            - --authentication-skip-lookup
+            {{- include "tranche.extraArgs" $values.kubeScheduler.extraNewArgs | indent 12 }}
+          livenessProbe: {httpGet: {scheme: HTTPS, path: /healthz, port: 10259}, timeoutSeconds: 15, failureThreshold: 8}
+          resources: {{ toJson $values.kubeScheduler.resources }}
+          securityContext: {{ toJson $confined }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/tranche, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: tranche}}
+        {{- if $values.admissionWebhook.enabled }}
+        - {name: tls, secret: {secretName: {{ $values.certManager.enabled | ternary "tranche-tls-issued" "tranche-tls" }}, defaultMode: 0440}}
+        {{- end }}
+---
+apiVersion: {{ lt $minor 21 | ternary "policy/v1beta1" "policy/v1" }}
+kind: PodDisruptionBudget
+{{ include "tranche.metadata" (list . "tranche-scheduler" $component) }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{ include "tranche.selector" "scheduler" }}

@@ -1,0 +1,106 @@
+{{- $values := .Values.scheduler.admissionWebhook }}
+{{- if $values.enabled }}
+{{- $namespace := include "tranche.namespace" . }}
+{{- $device := include "tranche.deviceConfig" . | fromJson }}
+{{- /* With conditions no other pod reaches the webhooks, so they can fail closed. */}}
+{{- $hasConditions := ge (include "tranche.minor" . | int) 28 }}
+{{- $failurePolicy := $values.failurePolicy | default (ternary "Fail" "Ignore" $hasConditions) }}
+{{- $hosts := include "tranche.webhookHosts" . }}
+{{- $names := list }}
+{{- $addresses := list }}
+{{- range splitList "," $hosts }}
+{{- if regexMatch "^[0-9.]+$" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
+{{- end }}
+{{- $authority := "" }}
+{{- $global := dict "isGlobal" true }}
+
+{{- if .Values.scheduler.certManager.enabled }}
+{{- $_ := set $global "annotations" (dict "cert-manager.io/inject-ca-from" (print $namespace "/tranche")) }}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+{{ include "tranche.metadata" (list . "tranche") }}
+spec: {selfSigned: {}}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "tranche.metadata" (list . "tranche") }}
+spec:
+  secretName: tranche-tls-issued
+  issuerRef: {kind: Issuer, name: tranche}
+  commonName: tranche
+  dnsNames: {{ toJson $names }}
+  ipAddresses: {{ toJson $addresses }}
+{{- else }}
+{{- /* An upgrade keeps the certificate, unless its names must change. */}}
+{{- $kept := lookup "v1" "Secret" $namespace "tranche-tls" }}
+{{- $data := $kept.data }}
+{{- if ne (dig "metadata" "annotations" "tranche.dev/hosts" "" $kept) $hosts }}
+{{- $signer := genCA "tranche" 7300 }}
+{{- $signed := genSignedCert "tranche-scheduler" $addresses $names 7300 $signer }}
+{{- $data = dict "ca.crt" (b64enc $signer.Cert) "tls.crt" (b64enc $signed.Cert) "tls.key" (b64enc $signed.Key) }}
+{{- end }}
+{{- $authority = get $data "ca.crt" }}
+apiVersion: v1
+kind: Secret
+{{ include "tranche.metadata" (list . "tranche-tls" (dict "annotations" (dict "tranche.dev/hosts" $hosts))) }}
+type: kubernetes.io/tls
+data: {{ toJson $data }}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "tranche.metadata" (list . "tranche" $global) }}
+webhooks:
+  - name: pods.tranche.dev
+    {{- include "tranche.webhookClient" (list . "/webhook" $authority) | nindent 4 }}
+    {{- include "tranche.webhookScope" . | indent 4 }}
+    failurePolicy: {{ $failurePolicy }}
+    timeoutSeconds: {{ ternary 10 3 $hasConditions }}
+    {{- if $hasConditions }}
+    matchConditions:
+      - name: asks-for-gpu
+        expression: >-
+          ((has(object.spec.containers) ? object.spec.containers : []) +
+           (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(c,
+            has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name, name in
+              {{ list $device.resourceCountName $device.resourceMemoryName $device.resourceMemoryPercentageName $device.resourceCoreName "tencent.com/vcuda-core" "tencent.com/vcuda-memory" | toJson }}))
+    {{- if has (lower ($device.overwriteEnv | default "")) (list "true" "yes" "on") }}
+  {{- /* overwriteEnv must see the pods that ask for no GPU, and must not block them. */}}
+  - name: all-pods.tranche.dev
+    {{- include "tranche.webhookClient" (list . "/webhook" $authority) | nindent 4 }}
+    {{- include "tranche.webhookScope" . | indent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    {{- end }}
+    {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "tranche.metadata" (list . "tranche" $global) }}
+webhooks:
+  - name: bookings.tranche.dev
+    {{- include "tranche.webhookClient" (list . "/guard" $authority) | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/status]}
+    {{- if .Values.coexist }}
+    namespaceSelector: {matchLabels: {tranche.dev/pods: "on"}}
+    {{- end }}
+    {{- if $hasConditions }}
+    failurePolicy: Fail
+    matchConditions:
+      - name: is-not-trusted
+        expression: {{ printf "!(request.userInfo.username in %s)" (include "tranche.trustedUsers" .) | quote }}
+      - name: changes-a-booking
+        expression: >-
+          ['hami.io/vgpu-node', 'hami.io/vgpu-devices-allocated', 'tranche.dev/sizes'].exists(key,
+            (has(object.metadata.annotations) && key in object.metadata.annotations ?
+              object.metadata.annotations[key] : '') !=
+            (oldObject != null && has(oldObject.metadata.annotations) &&
+              key in oldObject.metadata.annotations ? oldObject.metadata.annotations[key] : ''))
+    {{- else }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    objectSelector:
+      matchExpressions: [{key: hami.io/vgpu-node, operator: Exists}]
+    {{- end }}
+{{- end }}
