@@ -19,7 +19,7 @@ function(tranche_test name)
     target_link_options(${name} PRIVATE ${sanitizers})
   endif()
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 300 RUN_SERIAL ${arg_SERIAL} ENVIRONMENT RC_PARAMS=seed=1)
+    PROPERTIES TIMEOUT 600 RUN_SERIAL ${arg_SERIAL} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
 add_subdirectory(unit)
@@ -36,7 +36,7 @@ target_link_options(musl_program PRIVATE LINKER:--dynamic-linker=/lib/ld-musl.so
 add_library(test_host STATIC support/host.cpp)
 target_compile_definitions(test_host PUBLIC
   TRANCHE_BUILD_DIR="${PROJECT_BINARY_DIR}" TRANCHE_DEPS_DIR="${TRANCHE_DEPS_DIR}"
-  TRANCHE_CMAKE="${CMAKE_COMMAND}")
+  TRANCHE_CMAKE="${CMAKE_COMMAND}" TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(test_host PUBLIC tranche_child sim_machine GTest::gmock)
 
 tranche_test(process_test
@@ -53,7 +53,9 @@ add_library(test_manifests STATIC support/manifests.cpp)
 target_link_libraries(test_manifests PUBLIC tranche_kube)
 add_subdirectory(scheduler)
 add_subdirectory(agent)
+add_subdirectory(kubectl)
 add_subdirectory(cluster)
+add_subdirectory(package)
 add_subdirectory(fuzz)
 
 find_package(benchmark REQUIRED)

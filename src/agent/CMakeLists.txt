@@ -22,7 +22,7 @@ target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprot
 add_library(tranche_agent STATIC
   agent.cpp audit.cpp cdi.cpp checkpoint.cpp doorman.cpp driver_files.cpp files.cpp gpus.cpp
   injection.cpp keeper.cpp kubelet.cpp last_word.cpp local_pod.cpp metrics.cpp payload.cpp
-  processes.cpp publisher.cpp tenant.cpp tenant_files.cpp)
+  processes.cpp publisher.cpp reconciler.cpp resizing.cpp tenant.cpp tenant_files.cpp)
 target_link_libraries(tranche_agent
   PUBLIC tranche_http tranche_kube tranche_nvml PRIVATE kubelet_protocols tranche_metrics yaml-cpp)
 

@@ -70,6 +70,7 @@ Agent::Agent(kube::Transport& api, Settings settings)
       parts_{settings_, state_, files_, injection_, api, outbox_, events_},
       doorman_(parts_),
       keeper_(parts_, gpus_),
+      reconciler_(parts_),
       publisher_(api, settings_.node) {
   spdlog::info("injecting by {}", nameOf(injection_.way()));
   refreshCards(true);
@@ -148,13 +149,14 @@ void Agent::watchNode() {
 }
 
 void Agent::serveMetrics() {
-  const auto page = [this](const char* path, decltype(&renderMetrics) render) {
-    return http::Route{"GET", path, [this, render](const std::string& /*body*/) {
+  const auto page = [this](const char* path, decltype(&renderMetrics) render,
+                           const char* type = metrics::kContentType) {
+    return http::Route{"GET", path, [this, render, type](const std::string& /*body*/) {
                          const AuditReport report = keeper_.report();
                          return http::Response{200, state_.with([&](const NodeState& state) {
                                                  return render(state, report, settings_);
                                                }),
-                                               metrics::kContentType};
+                                               type};
                        }};
   };
   const auto probe = [](const char* path, const std::function<const char*()>& problem) {
@@ -164,21 +166,21 @@ void Agent::serveMetrics() {
           return found == nullptr ? http::Response{200, "ok\n"} : http::Response{503, found};
         }};
   };
-  servers_.emplace_back(http::Server::Options{settings_.metricsAddress},
-                        std::vector{page("/metrics", renderMetrics),
-                                    probe("/healthz",
-                                          [this] {
-                                            return Clock::now() > lastRound_.load() + 2min
-                                                       ? "the audit is stuck\n"
-                                                       : nullptr;
-                                          }),
-                                    probe("/readyz", [this] {
-                                      return !isHeard_     ? "the kubelet has not registered us\n"
-                                             : isDraining_ ? "stopping\n"
-                                             : !isOpen_ || !publisher_.isTrue()
-                                                 ? "the node's annotations are not up to date\n"
-                                                 : nullptr;
-                                    })});
+  servers_.emplace_back(
+      http::Server::Options{settings_.metricsAddress},
+      std::vector{page("/metrics", renderMetrics), page("/usage", renderUsage, "application/json"),
+                  probe("/healthz",
+                        [this] {
+                          return Clock::now() > lastRound_.load() + 2min ? "the audit is stuck\n"
+                                                                         : nullptr;
+                        }),
+                  probe("/readyz", [this] {
+                    return !isHeard_     ? "the kubelet has not registered us\n"
+                           : isDraining_ ? "stopping\n"
+                           : !isOpen_ || !publisher_.isTrue()
+                               ? "the node's annotations are not up to date\n"
+                               : nullptr;
+                  })});
   if (settings_.offersVcuda) {
     servers_.emplace_back(http::Server::Options{settings_.vcudaMetricsAddress},
                           std::vector{page("/metric", renderVcudaMetrics)});
@@ -228,8 +230,11 @@ void Agent::keepHouse(const std::stop_token& stop) {
       keeper_.collect();
       if (isDue(nextAudit, kAuditInterval)) {
         keeper_.makeRound();
+        reconciler_.takeNote(keeper_.report());
         refreshOffers();
       }
+      // After the audit, so that processes have read a new grant by the time of the next.
+      reconciler_.run();
     } catch (const std::exception& error) {
       spdlog::error("{}", error.what());
     }

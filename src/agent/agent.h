@@ -8,6 +8,7 @@
 #include "agent/keeper.h"
 #include "agent/kubelet.h"
 #include "agent/publisher.h"
+#include "agent/reconciler.h"
 #include "kube/watch.h"
 
 namespace tranche::agent {
@@ -46,6 +47,7 @@ class Agent {
   Parts parts_;
   Doorman doorman_;
   Keeper keeper_;
+  Reconciler reconciler_;
   Publisher publisher_;
   std::atomic<bool> isDraining_ = false;
   std::atomic<bool> isHeard_ = false;

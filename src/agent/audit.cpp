@@ -49,7 +49,7 @@ std::optional<Finding> judgeProcess(unsigned pid, const Whereabouts& process,
 
 void judgeUsage(const Usage& usage, uint64_t driverBytes, std::vector<Finding>& findings) {
   const Owner& owner = usage.owner;
-  const placement::Slot& slot = owner.booking[usage.slot];
+  const placement::Slot& slot = owner.room()[usage.slot];
   const uint64_t cap = slot.memory * kMiB;
   const auto find = [&](Kind kind, std::string message) {
     findings.push_back({kind, owner.pod, owner.container, slot.uuid, std::move(message)});
@@ -149,7 +149,7 @@ void Audit::measure(const Tenant& tenant, const std::map<Key, uint64_t>& driverB
     }
     // A ledger is believed up to the cap only, or one tenant could hide what others take.
     const uint64_t accounted = std::max(
-        byDriver, std::min<uint64_t>(usage.bytes, tenant.owner->booking[slot].memory * kMiB));
+        byDriver, std::min<uint64_t>(usage.bytes, tenant.owner->room()[slot].memory * kMiB));
     report.unaccounted[key.second] = minusOrZero(report.unaccounted[key.second], accounted);
     judgeUsage(usage, byDriver, report.findings);
     report.usage.push_back(std::move(usage));

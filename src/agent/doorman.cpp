@@ -167,15 +167,11 @@ placement::Booking Doorman::settle(const LocalPod& local) {
     parts_.events.warn(pod, "WaitingForGpu", ruling.error().message());
     throw Failure(ruling.error());
   }
-  kube::Json annotations{{kube::kBindPhase, "success"},
-                         {kube::kToAllocate, std::string(ruling->booking.size(), ';')}};
   if (ruling->whyPlacedHere.empty()) {
-    parts_.outbox.post(kube::Outbox::Rank::Chore,
-                       kube::patchPod(pod, {{"annotations", annotations}}));
     return ruling->booking;
   }
-  annotations.update(kube::bookingAnnotations(parts_.settings.node, ruling->booking));
-  kube::Call call = kube::patchPod(pod, {{"annotations", annotations}});
+  kube::Call call = kube::patchPod(
+      pod, {{"annotations", kube::bookingAnnotations(parts_.settings.node, ruling->booking)}});
   call.timeout = 5s;
   if (const kube::Reply reply = parts_.api.send(call); !reply.isOk()) {
     fail("cannot record the pod's booking: ", reply.problem());

@@ -1,6 +1,7 @@
 #include "agent/last_word.h"
 
 #include "base/lists.h"
+#include "placement/growth.h"
 #include "placement/placer.h"
 
 namespace tranche::agent {
@@ -26,7 +27,7 @@ std::map<std::string, Footprint> grantedFootprints(const NodeState& state) {
     Booking booking;
     std::vector<placement::Container> containers;
     for (const auto& [position, owner] : owners) {
-      booking.push_back(owner->booking);
+      booking.push_back(owner->room());
       containers.push_back({owner->container, owner->role, {}});
     }
     const LocalPod* local = state.livePod(uid);
@@ -53,6 +54,16 @@ Footprint inheritedFootprint(const kube::Pod& pod, const SlotIds& slots,
     }
   }
   return footprint;
+}
+
+std::map<std::string, Footprint> takenFootprints(const NodeState& state) {
+  std::map<std::string, Footprint> taken = grantedFootprints(state);
+  for (const auto& [uid, slots] : state.inherited) {
+    if (const LocalPod* local = state.livePod(uid)) {
+      taken[uid] = inheritedFootprint(local->pod, slots, state.discovery);
+    }
+  }
+  return taken;
 }
 
 bool isWhatItAsksFor(const kube::Pod& pod, const placement::Node& node) {
@@ -95,12 +106,7 @@ Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
   }
   placement::Kinds kinds;
   placement::Node node = emptyNode(state, kinds);
-  std::map<std::string, Footprint> taken = grantedFootprints(state);
-  for (const auto& [uid, slots] : state.inherited) {
-    if (const LocalPod* other = state.livePod(uid)) {
-      taken[uid] = inheritedFootprint(other->pod, slots, state.discovery);
-    }
-  }
+  std::map<std::string, Footprint> taken = takenFootprints(state);
   taken[pod.ref.uid] = {};
   for (const auto& [uid, footprint] : taken) {
     occupy(node, footprint);
@@ -123,6 +129,19 @@ Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
     return Ruling{std::move(*booking), objection};
   }
   return Error("no room on this node: ", placer.refusalOn(node)->details());
+}
+
+Result<> checkResize(const Tenant& resized, const NodeState& state) {
+  placement::Kinds kinds;
+  placement::Node node = emptyNode(state, kinds);
+  std::map<std::string, Footprint> taken = takenFootprints(state);
+  for (const auto& [uid, footprint] : taken) {
+    occupy(node, footprint);
+  }
+  NodeState after = state;
+  after.tenants[resized.id] = resized;
+  const std::string& uid = resized.owner->pod.uid;
+  return checkGrowth(node, taken[uid], grantedFootprints(after)[uid]);
 }
 
 }  // namespace tranche::agent

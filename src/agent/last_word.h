@@ -15,4 +15,7 @@ struct Ruling {
 /// other pods' bookings too. The error says what each card lacks.
 Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state);
 
+/// Whether there is room for a tenant as it would be, beside all that has been granted.
+Result<> checkResize(const Tenant& resized, const NodeState& state);
+
 }  // namespace tranche::agent

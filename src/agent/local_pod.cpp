@@ -87,6 +87,11 @@ LocalPod readLocalPod(const Json& json, const Settings& settings) {
       local.isReplaceable = textAt(owner, "kind") != "DaemonSet";
     }
   }
+  local.sizes = kube::parseSizes(kube::textOf(kube::annotation(json, kube::kSizes)));
+  if (const Json& applied = kube::annotation(json, kube::kApplied); applied.is_string()) {
+    local.applied = kube::parseSizes(kube::textOf(applied));
+  }
+  local.version = textAt(json, "metadata", "resourceVersion");
   local.wasTurnedAway =
       local.pod.hasEnded && textAt(json, "status", "reason") == "UnexpectedAdmissionError";
   for (const char* list :

@@ -20,6 +20,11 @@ struct LocalPod {
   bool hasController = false;
   /// The kubelet failed it for good because no plugin was registered.
   bool wasTurnedAway = false;
+  /// What the leader has allowed, and what the pod says is in force, which is nothing until we say.
+  kube::Sizes sizes;
+  std::optional<kube::Sizes> applied;
+  std::string version;
+
   /// Container names by the runtime's ids.
   std::map<std::string, std::string> containerIds;
 

@@ -42,6 +42,8 @@ void describe(CLI::App& app, Flags& flags) {
   add("--shared-dir", settings.folders.shared, "DIR", "In memory: ledgers and boards");
   add("--kubelet-dir", settings.folders.kubelet, "DIR", "The kubelet's root");
   add("--cdi-dir", settings.folders.cdi, "DIR", "For the containers' CDI specs");
+  add("--toolkit-cdi-dir", settings.folders.toolkitCdi, "DIR",
+      "Where else the NVIDIA toolkit's spec may be");
   app.add_flag("--gpu-manager", settings.offersVcuda,
                "Also offer gpu-manager's resources and metrics");
   app.add_flag("--observe-only", settings.onlyObserves,

@@ -145,6 +145,25 @@ std::string renderMetrics(const NodeState& state, const AuditReport& report,
   return output;
 }
 
+std::string renderUsage(const NodeState& state, const AuditReport& report,
+                        const Settings& settings) {
+  kube::Json cards = kube::Json::array();
+  kube::Json containers = kube::Json::array();
+  for (const Reading& card : report.cards) {
+    cards.push_back({{"uuid", card.uuid},
+                     {"memory", roundUp(card.usedBytes, kMiB) / kMiB},
+                     {"cores", card.utilization.gpu}});
+  }
+  for (const Usage& usage : currentUsage(state, report)) {
+    containers.push_back({{"podUid", usage.owner.pod.uid},
+                          {"container", usage.owner.container},
+                          {"uuid", slotOf(usage).uuid},
+                          {"memory", roundUp(usage.bytes, kMiB) / kMiB},
+                          {"cores", std::lround(usage.busy)}});
+  }
+  return kube::toText({{"node", settings.node}, {"cards", cards}, {"containers", containers}});
+}
+
 std::string renderVcudaMetrics(const NodeState& state, const AuditReport& report,
                                const Settings& settings) {
   struct Row {

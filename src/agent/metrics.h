@@ -14,4 +14,8 @@ std::string renderMetrics(const NodeState& state, const AuditReport& report,
 std::string renderVcudaMetrics(const NodeState& state, const AuditReport& report,
                                const Settings& settings);
 
+/// JSON, for kubectl tranche top.
+std::string renderUsage(const NodeState& state, const AuditReport& report,
+                        const Settings& settings);
+
 }  // namespace tranche::agent

@@ -62,6 +62,9 @@ std::string Tenant::toText() const {
                   {"edits", edits}};
   if (owner) {
     json["owner"] = *owner;
+    if (!owner->kept.empty()) {
+      json["owner"]["kept"] = owner->kept;
+    }
   }
   return kube::toText(json) + "\n";
 }
@@ -80,6 +83,10 @@ Result<Tenant> Tenant::parse(std::string_view text) {
         json->at("id"), json->at("slots"), json->at("allocatedAt"), json->at("edits"), {}};
     if (json->contains("owner")) {
       tenant.owner = json->at("owner").get<Owner>();
+      if (const kube::Json& kept = kube::at(*json, "owner", "kept");
+          kept.size() == tenant.owner->booking.size()) {
+        kept.get_to(tenant.owner->kept);
+      }
     }
     return tenant;
   } catch (const kube::Json::exception& error) {

@@ -22,7 +22,7 @@ struct Terms {
   bool operator==(const Terms&) const = default;
 };
 
-/// Whose a tenant is, and what it was given. It never changes.
+/// Whose a tenant is, and what it was given. Only a resize changes it.
 struct Owner {
   kube::PodRef pod;
   std::string container;
@@ -31,6 +31,10 @@ struct Owner {
   placement::Role role = placement::Role::App;
   std::vector<placement::Slot> booking;
   Terms terms;
+  /// After a shrink, the room that it keeps until its use is seen to be under the new cap.
+  std::vector<placement::Slot> kept{};
+
+  const std::vector<placement::Slot>& room() const { return kept.empty() ? booking : kept; }
 };
 
 /// One answer to Allocate, and so one container of one pod, through all its restarts.

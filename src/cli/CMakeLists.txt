@@ -14,7 +14,7 @@ add_library(tranche_trace STATIC replay/table.cpp replay/trace.cpp)
 target_link_libraries(tranche_trace PUBLIC tranche_placement tranche_state PRIVATE fmt::fmt-header-only)
 
 add_executable(tranche
-  census.cpp doctor.cpp limit_flags.cpp main.cpp observe.cpp program.cpp run.cpp
+  census.cpp doctor.cpp limit_flags.cpp load.cpp main.cpp observe.cpp program.cpp run.cpp
   set.cpp status.cpp tenant_files.cpp top.cpp top_view.cpp unknown_calls.cpp
   bench/bench.cpp bench/crowd.cpp bench/demo.cpp bench/lab.cpp bench/measures.cpp
   bench/sharing.cpp bench/worker.cpp replay/replay.cpp)

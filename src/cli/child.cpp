@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,6 +39,12 @@ std::vector<char*> pointersTo(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+/// glibc has had memfd_create only since 2.27.
+File fileInMemory() {
+  constexpr unsigned kCloseOnExec = 1;
+  return File(static_cast<int>(syscall(SYS_memfd_create, "errors", kCloseOnExec)));
+}
+
 /// Sockets, since writing to a pipe that the child has closed would raise SIGPIPE here.
 std::pair<File, File> connectedPair() {
   std::array<int, 2> ends{};
@@ -51,7 +57,7 @@ std::pair<File, File> connectedPair() {
 }  // namespace
 
 Child::Child(const std::vector<std::string>& command, const Variables& variables)
-    : errors_(memfd_create("errors", MFD_CLOEXEC)) {
+    : errors_(fileInMemory()) {
   File theirInput;
   File theirOutput;
   std::tie(input_, theirInput) = connectedPair();

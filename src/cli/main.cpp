@@ -6,7 +6,9 @@
 #include "cli/bench/bench.h"
 #include "cli/bench/demo.h"
 #include "cli/bench/worker.h"
+#include "cli/completion.h"
 #include "cli/doctor.h"
+#include "cli/load.h"
 #include "cli/replay/replay.h"
 #include "cli/run.h"
 #include "cli/set.h"
@@ -49,7 +51,6 @@ CLI::App* addRun(CLI::App& app, RunOptions& options) {
   addText(*command, "--name", options.name, "A name for the job")->type_name("NAME");
   command->add_flag("--simulate", options.simulate, kSimulateHelp);
   command->add_option("program", "The program and its arguments, after --");
-  command->footer("Example:\n  tranche run --memory 4Gi --compute 30 -- python train.py");
   return command;
 }
 
@@ -71,6 +72,31 @@ CLI::App* addBench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+CLI::App* addLoad(CLI::App& app, LoadOptions& options) {
+  CLI::App* command = app.add_subcommand("load", "Keep a card busy, to try limits with");
+  addText(*command, "--hold", options.memory, "Memory to hold, such as 1Gi")->type_name("SIZE");
+  command->add_option("--seconds", options.seconds, "Stop after about this long (default: never)")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX));
+  return command;
+}
+
+void addExamples(CLI::App& app) {
+  for (const auto& [command, example] : std::map<std::string, std::string>{
+           {"run", "run --memory 4Gi --compute 30 -- python train.py"},
+           {"set", "set train --memory 8Gi --compute 50"},
+           {"status", "status --json"},
+           {"top", "top"},
+           {"doctor", "run --memory 4Gi --compute 30 -- tranche doctor"},
+           {"bench", "bench --only share/30"},
+           {"demo", "demo --simulate"},
+           {"load", "run --memory 4Gi --compute 30 -- tranche load --hold 1Gi"},
+           {"replay", "replay --nodes nodes.csv --pods pods.csv --policy binpack"}}) {
+    app.get_subcommand(command)->footer("Example:\n  tranche " + example);
+  }
+  app.footer(app.get_subcommand("run")->get_footer());
+}
+
 CLI::App* addReplay(CLI::App& app, ReplayOptions& options) {
   CLI::App* command =
       app.add_subcommand("replay", "Place a trace of pods as the scheduler would, to try a policy");
@@ -90,7 +116,6 @@ CLI::App* addReplay(CLI::App& app, ReplayOptions& options) {
       ->type_name("N");
   addText(*command, "--placements", options.placements, "Write name,node,gpus for each pod")
       ->type_name("OUT.csv");
-  command->footer("Example:\n  tranche replay --nodes nodes.csv --pods pods.csv --policy binpack");
   return command;
 }
 
@@ -123,6 +148,7 @@ int dispatch(std::vector<std::string> arguments) {
   RunOptions runOptions;
   BenchOptions benchOptions;
   ReplayOptions replayOptions;
+  LoadOptions loadOptions;
   bool simulate = false;
   bool json = false;
   std::string name;
@@ -160,6 +186,15 @@ int dispatch(std::vector<std::string> arguments) {
     status = 0;
   });
 
+  addLoad(app, loadOptions)->callback([&] {
+    load(loadOptions);
+    status = 0;
+  });
+  addExamples(app);
+
+  if (!arguments.empty() && arguments.front() == kCompleteCommand) {
+    return complete(app, std::span(arguments).subspan(1));
+  }
   if (!arguments.empty() && arguments.front() == runCommand->get_name()) {
     runOptions.command = takeProgram(*runCommand, arguments);
   }

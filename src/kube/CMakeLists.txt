@@ -1,6 +1,12 @@
-add_library(tranche_kube STATIC
-  credentials.cpp device_config.cpp events.cpp formats.cpp json.cpp lease.cpp outbox.cpp
-  pod_calls.cpp quantity.cpp read_pod.cpp readers.cpp resources.cpp transport.cpp watch.cpp yaml.cpp)
-target_link_libraries(tranche_kube
-  PUBLIC tranche_placement tranche_state nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
-  PRIVATE CURL::libcurl yaml-cpp)
+add_library(tranche_objects STATIC
+  device_config.cpp formats.cpp json.cpp quantity.cpp read_pod.cpp readers.cpp resources.cpp sizes.cpp)
+target_link_libraries(tranche_objects
+  PUBLIC tranche_placement tranche_state nlohmann_json::nlohmann_json PRIVATE fmt::fmt-header-only)
+
+if(TRANCHE_KUBERNETES)
+  add_library(tranche_kube STATIC
+    config_files.cpp credentials.cpp events.cpp lease.cpp outbox.cpp pod_calls.cpp transport.cpp
+    watch.cpp yaml.cpp)
+  target_link_libraries(tranche_kube
+    PUBLIC tranche_objects spdlog::spdlog Threads::Threads PRIVATE CURL::libcurl yaml-cpp)
+endif()

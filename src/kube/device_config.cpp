@@ -2,7 +2,6 @@
 
 #include <charconv>
 
-#include "kube/yaml.h"
 #include "state/card_id.h"
 
 namespace tranche::kube {
@@ -130,16 +129,12 @@ void readNodeKeys(SectionReader& section, NodeConfig& config) {
 
 }  // namespace
 
-Result<NodeConfig> readNodeConfig(const std::string& path, const std::string& node,
-                                  NodeConfig config) {
-  const Result<Json> file = readYaml(path);
-  if (!file) {
-    return file.error();
+Result<NodeConfig> nodeConfigOf(const Json& file, const std::string& source,
+                                const std::string& node, NodeConfig config) {
+  if (!at(file, "nodeconfig").is_array()) {
+    return Error(source, " has no list nodeconfig");
   }
-  if (!at(*file, "nodeconfig").is_array()) {
-    return Error(path, " has no list nodeconfig");
-  }
-  for (const Json& entry : itemsAt(*file, "nodeconfig")) {
+  for (const Json& entry : itemsAt(file, "nodeconfig")) {
     if (textAt(entry, "name") != node) {
       continue;
     }
@@ -155,22 +150,18 @@ Result<NodeConfig> readNodeConfig(const std::string& path, const std::string& no
                        Error(Quoted{mode}, " is not supported; only hami-core is"));
     }
     if (section.mistake()) {
-      return section.mistake()->within(path, ", node ", node);
+      return section.mistake()->within(source, ", node ", node);
     }
   }
   return config;
 }
 
-Result<DeviceConfig> readDeviceConfig(const std::string& path) {
-  const Result<Json> file = readYaml(path);
-  if (!file) {
-    return file.error();
-  }
-  if (!at(*file, "nvidia").is_object()) {
-    return Error(path, " has no section nvidia");
+Result<DeviceConfig> deviceConfigOf(const Json& file, const std::string& source) {
+  if (!at(file, "nvidia").is_object()) {
+    return Error(source, " has no section nvidia");
   }
   DeviceConfig config;
-  SectionReader section(at(*file, "nvidia"));
+  SectionReader section(at(file, "nvidia"));
   section.read("resourceCountName", config.countName);
   section.read("resourceMemoryName", config.memoryName);
   section.read("resourceMemoryPercentageName", config.percentName);
@@ -184,7 +175,7 @@ Result<DeviceConfig> readDeviceConfig(const std::string& path) {
   section.read("runtimeClassName", config.runtimeClassName);
   readNodeKeys(section, config.node);
   if (section.mistake()) {
-    return section.mistake()->within(path);
+    return section.mistake()->within(source);
   }
   config.memoryFactor = std::max(config.memoryFactor, 1);
   return config;

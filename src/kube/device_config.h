@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/result.h"
+#include "kube/json.h"
 #include "placement/node.h"
 #include "placement/policy.h"
 
@@ -41,6 +42,11 @@ struct DeviceConfig {
   /// For pods that name none. HAMi has it as flags, not in the file.
   placement::Policy policy;
 };
+
+/// Both take a file as readYaml gives it. `source` names it in errors.
+Result<DeviceConfig> deviceConfigOf(const Json& file, const std::string& source);
+Result<NodeConfig> nodeConfigOf(const Json& file, const std::string& source,
+                                const std::string& node, NodeConfig config);
 
 Result<DeviceConfig> readDeviceConfig(const std::string& path);
 

@@ -43,7 +43,21 @@ constexpr std::string_view kBookedAt = "hami.io/vgpu-time";
 constexpr std::string_view kBoundAt = "hami.io/bind-time";
 constexpr std::string_view kBindPhase = "hami.io/bind-phase";
 constexpr std::string_view kMigBooking = "hami.io/vgpu-mig-allocations";
-inline constexpr std::array kBookingKeys{kBookedNode, kBooking,   kToAllocate, kBookedAt,
-                                         kBoundAt,    kBindPhase, kMigBooking};
+
+// A resize, on a running pod: the user's request, the leader's answer, the sizes that the leader
+// has allowed, and those that the agent has put in force.
+constexpr std::string_view kResize = "tranche.dev/resize";
+constexpr std::string_view kResizeAnswer = "tranche.dev/resize-answer";
+constexpr std::string_view kSizes = "tranche.dev/sizes";
+constexpr std::string_view kApplied = "tranche.dev/applied";
+
+inline constexpr std::array kBookingKeys{kBookedNode,   kBooking,   kToAllocate, kBookedAt,
+                                         kBoundAt,      kBindPhase, kMigBooking, kResize,
+                                         kResizeAnswer, kSizes,     kApplied};
+
+// For a trial beside HAMi: a label of nodes, one of namespaces, and a taint.
+constexpr std::string_view kNodeLabel = "tranche.dev/node";
+constexpr std::string_view kNamespaceLabel = "tranche.dev/pods";
+constexpr std::string_view kTrialTaint = "tranche.dev/trial";
 
 }  // namespace tranche::kube

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "kube/formats.h"
+#include "kube/sizes.h"
 #include "placement/quota.h"
 
 namespace tranche::kube {
@@ -18,6 +20,16 @@ struct PodRef {
 
   std::string fullName() const { return space + "/" + name; }
   std::string path() const;
+};
+
+/// A request to resize, and what the pod says that bears on it.
+struct Resizing {
+  ResizeRequest request;
+  Sizes sizes;
+  /// Our agent gave the pod its cards.
+  bool isGranted = false;
+  /// The pod's resourceVersion.
+  std::string version;
 };
 
 struct Pod {
@@ -44,6 +56,8 @@ struct Pod {
   /// Only what is to be believed: the pod has slots, and is bound to the node that the booking
   /// names.
   ParsedBooking booked;
+  /// Null unless it is bound, and a request awaits its answer.
+  std::shared_ptr<const Resizing> resizing;
 };
 
 struct Node {

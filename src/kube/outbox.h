@@ -25,6 +25,9 @@ class Outbox {
   /// Slows to a trickle for a moment, to leave the API server to work that someone waits for.
   void giveWay();
 
+  /// Returns once nothing more is being sent, or ever will be.
+  void close() { thread_ = {}; }
+
  private:
   using Clock = std::chrono::steady_clock;
 

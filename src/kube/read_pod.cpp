@@ -141,6 +141,21 @@ bool hasSlots(const std::vector<ContainerSpec>& containers, const DeviceConfig& 
   });
 }
 
+void readSizes(const Json& json, Pod& pod) {
+  Sizes sizes = parseSizes(textOf(annotation(json, kSizes)));
+  for (auto& [name, role, ask] : pod.request.containers) {
+    if (const auto size = sizes.find(name); size != sizes.end() && ask.cards > 0) {
+      ask.memory = size->second.memory.value_or(ask.memory);
+      ask.cores = static_cast<int>(size->second.cores.value_or(ask.cores));
+    }
+  }
+  if (const Json& request = annotation(json, kResize); request.is_string()) {
+    pod.resizing = std::make_shared<Resizing>(Resizing{
+        parseResize(textOf(request)), std::move(sizes), annotation(json, kApplied).is_string(),
+        textAt(json, "metadata", "resourceVersion")});
+  }
+}
+
 }  // namespace
 
 std::vector<ContainerSpec> containersOf(const Json& pod) {
@@ -189,6 +204,7 @@ Pod readPod(const Json& json, const DeviceConfig& config) {
   }
   if (!pod.node.empty() && textOf(annotation(json, kBookedNode)) == pod.node) {
     pod.booked = parseBooking(textOf(annotation(json, kBooking)));
+    readSizes(json, pod);
   }
   return pod;
 }

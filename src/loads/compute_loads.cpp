@@ -237,4 +237,12 @@ double longestGap(std::span<const double> ends) {
   return longest;
 }
 
+double shareOfCard(const Rig& rig, Nanos duration) {
+  const ComputeLoad& load = *std::ranges::find(fineLoads(), "1ms", &ComputeLoad::name);
+  const std::vector<double> ends = runRounds(rig, load, duration);
+  std::vector<double> gaps(ends.size());
+  std::adjacent_difference(ends.begin(), ends.end(), gaps.begin());
+  return 100 * *std::min_element(gaps.begin() + 1, gaps.end()) * roundsPerSecond(ends);
+}
+
 }  // namespace tranche::loads

@@ -68,4 +68,8 @@ double slopeOf(std::span<const double> ends);
 
 double longestGap(std::span<const double> ends);
 
+/// The percent of the card's time that a busy load gets. There is no bare run to go by, so a
+/// kernel's length is taken from two that ran back to back.
+double shareOfCard(const Rig& rig, Nanos duration);
+
 }  // namespace tranche::loads

@@ -135,6 +135,13 @@ void turnNodeNameIntoAffinity(Json& spec) {
   }
 }
 
+void tolerateTrial(Json& spec) {
+  const Json toleration{{"key", kube::kTrialTaint}, {"operator", "Exists"}};
+  if (!contains(kube::itemsAt(spec, "tolerations"), toleration)) {
+    spec["tolerations"].push_back(toleration);
+  }
+}
+
 /// Percentages count nothing here, since the card is not yet known. The filter counts them.
 Admission checkQuota(const kube::Pod& pod, const placement::Use& left, const DeviceConfig& config) {
   placement::Use lasting;
@@ -203,6 +210,9 @@ Admission admit(Json& pod, const std::string& space, const AdmissionSettings& se
   if (!config.runtimeClassName.empty() && textAt(spec, "runtimeClassName").empty()) {
     spec["runtimeClassName"] = config.runtimeClassName;
   }
+  if (settings.coexists) {
+    tolerateTrial(spec);
+  }
   turnNodeNameIntoAffinity(spec);
   return admission;
 }
@@ -212,7 +222,7 @@ Admission guard(const Json& pod, const Json& old, const std::string& user,
   if (contains(settings.trustedUsers, user) || !isGpuPod(pod, config)) {
     return {};
   }
-  for (const std::string_view key : {kube::kBookedNode, kube::kBooking}) {
+  for (const std::string_view key : {kube::kBookedNode, kube::kBooking, kube::kSizes}) {
     if (annotation(pod, key) != annotation(old, key)) {
       return {fmt::format("annotation {} is the scheduler's record of the pod's GPU; {}", key,
                           old.is_null() ? "take it out of the manifest" : "it cannot be changed"),

@@ -15,6 +15,8 @@ struct AdmissionSettings {
   /// Pods that name any of these are ours. Those we take over get the first.
   std::vector<std::string> schedulerNames{"tranche", "hami-scheduler"};
   bool takesDefaultScheduler = true;
+  /// Our nodes have a taint that keeps HAMi's pods off them.
+  bool coexists = false;
   /// Who may write bookings: the scheduler and the agent.
   std::vector<std::string> trustedUsers;
 };

@@ -60,12 +60,27 @@ PodRecord* Books::put(kube::Pod pod, Time now) {
     if (PodRecord* known = findPod(pod.ref.uid)) {
       known->seen = counter_;
     }
+    if (pod.request.wantsCards()) {
+      unplaced_[pod.ref.uid] = {pod.ref.space, counter_};
+    }
     return nullptr;
   }
+  unplaced_.erase(pod.ref.uid);
   const auto [entry, isNew] = pods_.try_emplace(pod.ref.uid);
   PodRecord& record = entry->second;
   if (isNew) {
     mix_.learn(pod.request);
+  }
+  // A list may show the very version on which our answer is still to land.
+  if (record.isResizeAnswered && pod.resizing &&
+      pod.resizing->version == record.pod.resizing->version) {
+    record.seen = counter_;
+    return &record;
+  }
+  record.isResizeAnswered = false;
+  resizing_.erase(&record);
+  if (pod.resizing) {
+    resizing_.insert(&record);
   }
   // A container keeps what it was given, whatever is done to the annotation afterwards.
   const bool keepsBooking = record.standing == Standing::Bound && !record.footprint.empty() &&
@@ -85,9 +100,15 @@ PodRecord* Books::put(kube::Pod pod, Time now) {
 }
 
 void Books::erasePod(const std::string& uid) {
+  unplaced_.erase(uid);
+  dropRecord(uid);
+}
+
+void Books::dropRecord(const std::string& uid) {
   if (const auto entry = pods_.find(uid); entry != pods_.end()) {
     leave(entry->second);
     unbound_.erase(&entry->second);
+    resizing_.erase(&entry->second);
     pods_.erase(entry);
   }
 }
@@ -141,6 +162,7 @@ void Books::dropNodesUnseenSince(uint64_t mark) {
 }
 
 void Books::dropPodsUnseenSince(uint64_t mark) {
+  std::erase_if(unplaced_, [&](const auto& entry) { return entry.second.seen < mark; });
   for (const auto& uid : keysWhere(pods_, [&](const auto& pod) { return pod.seen < mark; })) {
     erasePod(uid);
   }
@@ -177,13 +199,27 @@ void Books::release(PodRecord& record, Time now) {
   record.until = now + kMemory;
 }
 
+void Books::rebook(PodRecord& record, placement::Booking booking) {
+  const std::string node = record.pod.node;
+  leave(record);
+  enter(record, nodeRecord(node), std::move(booking));
+}
+
+std::map<std::string, size_t> Books::pendingCounts() const {
+  std::map<std::string, size_t> counts;
+  for (const auto& [uid, pod] : unplaced_) {
+    ++counts[pod.space];
+  }
+  return counts;
+}
+
 void Books::expire(Time now) {
   for (PodRecord* record : std::vector(unbound_.begin(), unbound_.end())) {
     if (record->standing == Standing::Binding || now < record->until) {
       continue;
     }
     if (record->standing == Standing::Waiting) {
-      erasePod(record->pod.ref.uid);
+      dropRecord(record->pod.ref.uid);
     } else {
       release(*record, now);
     }
@@ -192,10 +228,10 @@ void Books::expire(Time now) {
 
 void Books::forgetClaims() {
   while (!unbound_.empty()) {
-    erasePod((*unbound_.begin())->pod.ref.uid);
+    dropRecord((*unbound_.begin())->pod.ref.uid);
   }
   for (auto& [uid, record] : pods_) {
-    record.isLabelAsked = false;
+    record.isLabelAsked = record.isResizeAnswered = false;
   }
 }
 

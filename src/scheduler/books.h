@@ -62,6 +62,8 @@ struct PodRecord {
   uint64_t ticket = 0;
   uint64_t seen = 0;
   bool isLabelAsked = false;
+  /// Its request to resize has been ruled on, as of the version of the pod that we have.
+  bool isResizeAnswered = false;
   /// It is not to be evicted before this.
   Time sparedUntil;
   std::optional<SetAside> setAside;
@@ -128,6 +130,15 @@ class Books {
   std::vector<const kube::Budget*> budgetsOver(const kube::Pod& pod) const;
 
   const std::unordered_set<PodRecord*>& unbound() const { return unbound_; }
+  /// Bound pods with a request to resize.
+  const std::unordered_set<PodRecord*>& resizing() const { return resizing_; }
+
+  /// For a bound pod. It lasts until the API server shows another version of the pod.
+  void rebook(PodRecord& record, placement::Booking booking);
+
+  /// How many pods with cards are not bound, by namespace.
+  std::map<std::string, size_t> pendingCounts() const;
+
   /// Since the last call.
   Easing takeEasing() { return std::exchange(eased_, {}); }
 
@@ -137,6 +148,7 @@ class Books {
  private:
   NodeRecord& nodeRecord(const std::string& name);
   void dropIfUnused(NodeRecord& node);
+  void dropRecord(const std::string& uid);
   void enter(PodRecord& record, NodeRecord& node, placement::Booking booking);
   void leave(PodRecord& record);
 
@@ -144,6 +156,13 @@ class Books {
   Nodes nodes_;
   Pods pods_;
   std::unordered_set<PodRecord*> unbound_;
+  std::unordered_set<PodRecord*> resizing_;
+  /// By UID. kube-scheduler refuses some of these without asking us.
+  struct Unplaced {
+    std::string space;
+    uint64_t seen;
+  };
+  std::unordered_map<std::string, Unplaced> unplaced_;
   Easing eased_;
   Accounts accounts_;
   std::map<std::string, std::map<std::string, kube::Budget>> budgets_;

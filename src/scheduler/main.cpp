@@ -22,6 +22,7 @@ struct Flags {
   http::TlsFiles tls;
   bool withLegacyMetrics = false;
   std::string nodeLockTimeout;
+  std::chrono::seconds stopDelay{0};
 };
 
 void describe(CLI::App& app, Flags& flags) {
@@ -51,6 +52,11 @@ void describe(CLI::App& app, Flags& flags) {
   add("--extender-client-ca-file", flags.tls.clientAuthority, "FILE",
       "Serve the extender over TLS, to clients signed by this alone")
       ->needs(certificate);
+  app.add_flag("--coexist", flags.admission.coexists,
+               "Let our pods onto nodes with the taint tranche.dev/trial");
+  add("--stop-delay-seconds", flags.stopDelay, "N",
+      "Go on serving after SIGTERM, while the Service lets go of this pod")
+      ->check(CLI::Range(0, 600));
   app.add_flag("--legacy-metrics", flags.withLegacyMetrics, "Add HAMi's metric names of up to 2.8");
   add("--node-lock-timeout", flags.nodeLockTimeout, "TIME", "HAMi's; ignored, as there is no lock");
 }
@@ -118,6 +124,7 @@ void run(const Flags& flags) {
   const program::Ending ending;
   const Service service(*api, settings);
   ending.await();
+  std::this_thread::sleep_for(flags.stopDelay);
 }
 
 }  // namespace

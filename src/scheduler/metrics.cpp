@@ -36,6 +36,7 @@ struct Snapshot {
   std::vector<CardRow> cards;
   std::vector<SlotRow> slots;
   std::vector<QuotaRow> quotas;
+  std::vector<std::pair<std::string, size_t>> pending;
 };
 
 void addQuotas(const Books& books, const kube::DeviceConfig& config, Snapshot& snapshot) {
@@ -80,6 +81,7 @@ Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
     }
   }
   addQuotas(books, config, snapshot);
+  std::ranges::copy(books.pendingCounts(), std::back_inserter(snapshot.pending));
   return snapshot;
 }
 
@@ -189,6 +191,10 @@ std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
     printCards(printer, snapshot.cards);
     printSlots(printer, snapshot.slots);
     printQuotas(printer, snapshot.quotas);
+    printer.print({"tranche_scheduler_pending_pods"}, "Pods that ask for a GPU and have no node",
+                  snapshot.pending, [](const auto& row) {
+                    return Printer::Sample{{{{"namespace"}, row.first}}, row.second};
+                  });
   }
   return output;
 }

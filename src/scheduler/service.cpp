@@ -2,8 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include "kube/pod_calls.h"
 #include "metrics/printer.h"
 #include "scheduler/metrics.h"
+#include "scheduler/resizing.h"
 #include "scheduler/waking.h"
 #include "scheduler/writes.h"
 
@@ -60,6 +62,8 @@ Service::Service(kube::Transport& api, Settings settings)
 Service::~Service() {
   // The servers wait for their handlers, which may be waiting to lead or to read a pod back.
   leadership_.resign();
+  // Its calls ask whether we still lead.
+  outbox_.close();
 }
 
 void Service::tidy() {
@@ -69,6 +73,31 @@ void Service::tidy() {
   });
   for (const kube::PodRef& pod : woken) {
     outbox_.post(kube::Outbox::Rank::Urgent, touchPod(pod));
+  }
+  if (const std::optional<Leadership::Term> term = leadership_.term()) {
+    answerResizes(*term);
+  }
+}
+
+void Service::answerResizes(Leadership::Term term) {
+  for (const ResizeRuling& ruling : books_.with(ruleOnResizes)) {
+    // It books room, so like a Binding it must not land after the next leader has listed.
+    kube::Call call = kube::patchPod(ruling.pod, ruling.patch);
+    call.path += fmt::format("?timeout={}ms", kBindingTimeout.count());
+    call.maySend = [this, term] { return leadership_.term() == term; };
+    outbox_.post(kube::Outbox::Rank::Urgent, std::move(call), [this, uid = ruling.pod.uid] {
+      books_.with([&](Books& books) {
+        if (PodRecord* record = books.findPod(uid)) {
+          record->isResizeAnswered = false;
+        }
+      });
+    });
+    if (ruling.isAllowed) {
+      events_.note(ruling.pod, "Resizing", ruling.account);
+    } else {
+      events_.warn(ruling.pod, "ResizeRefused", ruling.account);
+      tally_.refused("resize", "NotAllowed");
+    }
   }
 }
 

@@ -32,6 +32,7 @@ class Service {
 
  private:
   void tidy();
+  void answerResizes(Leadership::Term term);
   http::Route timed(const std::string& verb, size_t threads,
                     std::function<http::Response(const std::string&)> handle);
   std::vector<http::Route> withProbes(std::vector<http::Route> routes);

@@ -1,7 +1,7 @@
 add_library(test_cluster STATIC cluster.cpp gpu_node.cpp replica.cpp)
 target_compile_definitions(test_cluster PUBLIC TRANCHE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_cluster PUBLIC test_host test_manifests)
-add_dependencies(test_cluster puppet tranche tranche-agent tranche-scheduler)
+add_dependencies(test_cluster kubectl-tranche puppet tranche tranche-agent tranche-scheduler)
 target_compile_options(test_cluster PRIVATE -O0)
 
 tranche_test(cluster_test
@@ -11,6 +11,7 @@ tranche_test(cluster_test
 tranche_test(node_test
   SOURCES audit_test.cpp bypass_test.cpp injection_test.cpp restart_test.cpp
   LIBRARIES test_cluster tranche_agent)
+tranche_test(chart_test SOURCES chart_test.cpp migration_test.cpp LIBRARIES test_cluster tranche_agent)
 tranche_test(node_time_test SERIAL SOURCES time_test.cpp LIBRARIES test_cluster)
 
 add_executable(agent_bench agent_bench.cpp)

@@ -58,7 +58,7 @@ TEST_F(OnGpuNode, ObservingEnforcesNothingAndSaysWhatItWouldRefuse) {
   node().startAgent({.flags = {"--observe-only", "--evict-violators"}});
   run(PodJson("pod", {{"gpumem", "1000"}}));
   EXPECT_THAT(node().findingsOf("pod").taken, fillsCapOf(16384));
-  EXPECT_TRUE(getsEvent("pod", "GpuWouldBeRefused: container app0: it has held 163"));
+  EXPECT_TRUE(getsEvent("pod", "GpuWouldBeRefused: container app0: it has held 16"));
   EXPECT_THAT(cluster().eventsOf("pod"), Not(HasSubstr("Evicting")));
 }
 

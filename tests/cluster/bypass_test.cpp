@@ -17,7 +17,7 @@ TEST_F(OnGpuNode, PodsThatBypassTheSchedulerRunLimitedOrWaitWithAReason) {
 
   run(uninvited("waits", {{"gpu", "1"}, {"gpumem", "9000"}}));
   run(uninvited("slotless", {{"vcuda-core", "10"}, {"vcuda-memory", "4"}}));
-  const Json replaceable = probing(uninvited("replaceable", {{"gpu", "1"}, {"gpumem", "16000"}})
+  const Json replaceable = probing(uninvited("replaceable", {{"gpu", "1"}, {"gpumem", "17000"}})
                                        .with("/metadata/labels/app", "replaceable"));
   cluster().call("POST", "/api/v1/namespaces/default/replicationcontrollers",
                  {{"metadata", {{"name", "replaceable"}}},

@@ -28,8 +28,11 @@ std::string putOnPath(const Recipe& recipe) {
   const std::string kubernetes = TRANCHE_DEPS_DIR "/kubernetes-" + recipe.kubernetes + "/bin";
   const std::string containerd =
       recipe.hasContainerd17 ? TRANCHE_DEPS_DIR "/containerd-1.7/usr/bin" : kubernetes;
-  setenv("PATH", fmt::format("{}:{}:{}", kubernetes, containerd, kOriginal).c_str(), 1);
-  return !fs::exists(kubernetes) ? kubernetes : !fs::exists(containerd) ? containerd : "";
+  const Command folders{kubernetes, containerd, TRANCHE_DEPS_DIR "/helm/bin", kBuild / "bin"};
+  setenv("PATH", fmt::format("{}:{}", fmt::join(folders, ":"), kOriginal).c_str(), 1);
+  const auto missing =
+      std::ranges::find_if(folders, [](const std::string& folder) { return !fs::exists(folder); });
+  return missing == folders.end() ? "" : *missing;
 }
 
 void inParallel(std::span<const Json> objects, const std::function<void(const Json&)>& act) {
@@ -99,13 +102,16 @@ Cluster::Cluster(Recipe recipe) : recipe_(std::move(recipe)) {
     throw Failure(Error::fromErrno("cannot enter the cluster's network"));
   }
   api_ = kube::connect(orFail(kube::readKubeconfig(file("kubeconfig"))), "test");
-  kubectl({"create", "--filename", kSource / "deploy/rbac.yaml"});
+  if (contains(recipe_.parts, "accounts")) {
+    return;
+  }
+  create(render("rbac"));
   for (const char* account : {"tranche-scheduler", "tranche-agent"}) {
     renewToken(account);
     writeFile(kubeconfigOf(account), fmt::format(R"(
 current-context: test
 contexts: [{{name: test, context: {{cluster: test, user: test}}}}]
-clusters: [{{name: test, cluster: {{server: "https://127.0.0.1:6443", certificate-authority: cluster/tls.crt}}}}]
+clusters: [{{name: test, cluster: {{server: "https://127.0.0.1", certificate-authority: cluster/tls.crt}}}}]
 users: [{{name: test, user: {{tokenFile: {}.token}}}}]
 )",
                                                  account));
@@ -155,6 +161,22 @@ Command Cluster::kubectlCommand(const Command& arguments) const {
 
 std::string Cluster::kubectl(const Command& arguments) const {
   return outputOf(kubectlCommand(arguments));
+}
+
+std::string Cluster::render(const std::string& name, const Command& flags) const {
+  return outputOf(Command{"helm", "template", kChart, "--namespace=kube-system",
+                          "--kube-version=" + recipe_.kubernetes,
+                          "--show-only=templates/" + name + ".yaml"} +
+                  flags);
+}
+
+void Cluster::create(const std::string& manifests) const {
+  writeFile(scratch_ / "manifests.yaml", manifests);
+  kubectl({"create", "--filename", scratch_ / "manifests.yaml"});
+}
+
+void Cluster::stock(const fs::path& image) {
+  outputOf({kScript, "stock", scratch_ / "cluster", image});
 }
 
 void Cluster::kill(const std::string& program) {

@@ -13,6 +13,11 @@ inline const std::string kPods = "/api/v1/namespaces/default/pods";
 inline const std::string kNodes = "/api/v1/nodes";
 inline const fs::path kSource = TRANCHE_SOURCE_DIR;
 
+inline const std::string kChart = kSource / "deploy/chart";
+inline const fs::path kDist = kBuild / "dist";
+inline const fs::path kImage = kDist / "tranche-" TRANCHE_VERSION "-image.tar";
+inline const fs::path kPrometheus = TRANCHE_DEPS_DIR "/prometheus/usr/bin";
+
 inline std::string podPath(const std::string& name) {
   return kPods + "/" + name;
 }
@@ -34,7 +39,8 @@ bool soon(const std::function<bool()>& condition);
 
 /// What a cluster is made of.
 struct Recipe {
-  /// As cluster.sh takes them. It always has etcd, the API server and deploy/rbac.yaml.
+  /// As cluster.sh takes them. It always has etcd and the API server, and unless it has accounts,
+  /// the chart's RBAC.
   Command parts{"none"};
   std::string kubernetes = "1.34";
   /// In place of the host's.
@@ -61,7 +67,7 @@ class Cluster {
     return scratch_ / (account + ".kubeconfig");
   }
   void renewToken(const std::string& account);
-  bool isOld() const { return recipe_.kubernetes == "1.20"; }
+  bool isOld() const { return recipe_.kubernetes < "1.28"; }
 
   /// What makes a command run in all of the cluster's namespaces.
   Command inside(const Command& command) const;
@@ -71,12 +77,17 @@ class Cluster {
   }
   /// As localhost/<its name>:test.
   void loadImageOf(const fs::path& program);
+  /// Our image, and stand-ins for those that the chart and the examples would pull.
+  void stock(const fs::path& image);
 
   kube::Reply send(const std::string& method, const std::string& path, const Json& body = {});
   Json call(const std::string& method, const std::string& path, const Json& body = {});
   Json get(const std::string& path) { return call("GET", path); }
   Command kubectlCommand(const Command& arguments) const;
   std::string kubectl(const Command& arguments) const;
+  /// One of the chart's templates, for this version of Kubernetes.
+  std::string render(const std::string& name, const Command& flags = {}) const;
+  void create(const std::string& manifests) const;
   /// It starts again by itself.
   void kill(const std::string& program);
 

@@ -8,11 +8,13 @@ readonly here
 usage() {
   cat >&2 <<'END'
 Usage: cluster.sh up DIR [PART...]    start etcd, the API server and the PARTs, keeping all in DIR.
-                                      PART: controllers, scheduler, node (default: these three);
+                                      PART: controllers, scheduler, node, accounts (default: these);
                                       cdi, to have that on in the node's containerd; or none
        cluster.sh hold DIR [PART...]  the same, until standard input ends
        cluster.sh exec DIR COMMAND... run a command inside, with KUBECONFIG set
        cluster.sh load DIR PROGRAM    make the image localhost/<its name>:test, with busybox too
+       cluster.sh stock DIR ARCHIVE   import our image, and stand-ins for those that the chart and
+                                      the examples would pull
        cluster.sh kill DIR PROGRAM    kill one of its programs, which then starts again
        cluster.sh down DIR
        cluster.sh check               say why none can run here, if so
@@ -70,7 +72,7 @@ up() {
   [[ -z $(ls -A "$dir") ]] || fail "$dir is not empty"
   chmod 700 "$dir"
   touch "$dir/is-cluster"
-  (($# > 0)) || set -- controllers scheduler node
+  (($# > 0)) || set -- controllers scheduler node accounts
   [[ " $* " != *" node "* ]] || make_cgroups
   setsid env -i PATH="$PATH" HOME="$dir" \
     unshare --net --mount --uts --pid --fork --kill-child --propagation private \
@@ -111,14 +113,31 @@ enter() {
   KUBECONFIG=$dir/kubeconfig exec nsenter --target "$pid" --net --mount --uts --pid --wd="$PWD" "$@"
 }
 
+import() {
+  (enter ctr --namespace k8s.io images import "$1")
+}
+
+# load PROGRAM NAME
 load() {
-  local name=localhost/${1##*/}:test root=$dir/image-${1##*/}
+  local root=$dir/image-${1##*/}
+  rm -rf "$root"
   cp -a "$dir/image" "$root"
-  cp "$1" "$root/bin/"
-  # With those that the driver and libtranche.so need.
-  LD_PRELOAD="libdl.so.2 libpthread.so.0" ldd "$1" | grep -o '/[^ ]*' | xargs cp --parents --target-directory "$root"
-  "$here/oci_image.sh" "$root" "$name" '["sleep", "inf"]' >"$root.tar"
-  enter ctr --namespace k8s.io images import "$root.tar"
+  cp --remove-destination "$1" "$root/bin/"
+  # With those that the driver, libtranche.so and tranche need.
+  { LD_PRELOAD="libdl.so.2 libpthread.so.0 libm.so.6 librt.so.1" ldd "$1" 2>/dev/null || true; } |
+    { grep -o '/[^ ]*' || true; } | xargs -r cp --parents --target-directory "$root"
+  # Like NVIDIA's own images, it asks for every card.
+  "$here/../../packaging/oci_image.sh" "$root" "$2" '["sleep", "inf"]' NVIDIA_VISIBLE_DEVICES=all \
+    >"$root.tar"
+  import "$root.tar"
+}
+
+stock() {
+  [[ -f $1 ]] || fail "there is no $1; run ./dev package"
+  import "$1"
+  load "$(command -v kube-scheduler)" \
+    "registry.k8s.io/kube-scheduler:$(kube-scheduler --version | cut -d ' ' -f 2)"
+  load /bin/true docker.io/library/debian:12-slim
 }
 
 command=${1:-}
@@ -138,7 +157,8 @@ case $command in
     cat >/dev/null
     ;;
   exec) enter "${@:-$SHELL}" ;;
-  load) load "$1" ;;
+  load) load "$1" "localhost/${1##*/}:test" ;;
+  stock) stock "$1" ;;
   kill) enter kill -KILL "$(cat "$dir/$1.pid")" ;;
   down) down ;;
   *) usage ;;

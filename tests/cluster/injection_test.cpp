@@ -27,8 +27,8 @@ class OnPlatform : public OnGpuNode, public testing::WithParamInterface<Platform
 
 TEST_P(OnPlatform, ManifestsOfHamiAndGpuManagerRunWithinTheirLimits) {
   // The toolkit's spec is there in each case, so only the runtime decides the way.
-  node().writeToolkitSpec(4);
-  node().startAgent({.flags = {"--gpu-manager"}, .variables = {{"TRANCHE_SIM_CARDS", "4"}}});
+  node().writeToolkitSpec(5);
+  node().startAgent({.flags = {"--gpu-manager"}, .variables = {{"TRANCHE_SIM_CARDS", "5"}}});
   ASSERT_THAT(node().log(), HasSubstr("injecting by " + GetParam().way));
 
   run(onCard(3, "whole", {{"gpu", "1"}}));
@@ -39,10 +39,12 @@ TEST_P(OnPlatform, ManifestsOfHamiAndGpuManagerRunWithinTheirLimits) {
   run(onCard(2, "vcuda", {{"vcuda-core", "20"}, {"vcuda-memory", "8"}}));
   run(onCard(1, "privileged", {{"gpumem", "700"}})
           .with("/spec/containers/0/securityContext/privileged", true));
-  PodJson many =
-      onCard(0, "many", {{"gpumem", "600"}}).app({{"gpumem", "800"}}).init({{"gpumem", "1200"}});
-  run(cluster().isOld() ? many.init({{"gpumem", "1400"}})
-                        : many.sidecar({{"gpumem", "1400"}}).init({{"gpumem", "1600"}}));
+  // An old kubelet fails a pod whose init container has a resource that the node does not offer.
+  PodJson many = onCard(4, "many", {{"gpumem", "600"}}).app({{"gpumem", "800"}});
+  run(cluster().isOld() ? many.init({{"gpu", "1"}})
+                        : many.init({{"gpumem", "1200"}})
+                              .sidecar({{"gpumem", "1400"}})
+                              .init({{"gpumem", "1600"}}));
 
   expectHeldTo("whole", 16384);
   expectHeldTo("share", 3000);
@@ -50,9 +52,9 @@ TEST_P(OnPlatform, ManifestsOfHamiAndGpuManagerRunWithinTheirLimits) {
   expectHeldTo("vcuda", 2048);
   expectHeldTo("privileged", 700);
   EXPECT_THAT(node().findingsOf("pair"), isHeldTo(ElementsAre(0, 2), 1000));
-  expectCap("many", "init0", 1200);
-  expectCap("many", "init1", 1400);
+  expectCap("many", "init0", cluster().isOld() ? 16384 : 1200);
   if (!cluster().isOld()) {
+    expectCap("many", "init1", 1400);
     expectCap("many", "init2", 1600);
   }
   expectCap("many", "app0", 600);
@@ -132,7 +134,7 @@ TEST_F(OnGpuNode, APodCannotLiftItsLimits) {
 
 TEST_F(OnGpuNode, FortyPodsOfEachKindAtOnceGetTheirOwnGrants) {
   writeFile(cluster().scratchFile("config.json"),
-            R"({"nodeconfig": [{"name": "tranche-node", "devicesplitcount": 40}]})");
+            R"({"nodeconfig": [{"name": "tranche-node", "devicesplitcount": 80}]})");
   node().startAgent(
       {.flags = {"--gpu-manager", "--node-config-file", cluster().scratchFile("config.json")},
        .variables = {{"TRANCHE_SIM_MODEL", "1t"}}});

@@ -3,7 +3,7 @@
 set -euo pipefail
 here=$(dirname "$0")
 readonly here dir=$1 parts=" ${*:2} "
-readonly NODE=tranche-node ADDRESS=10.88.0.1 IMAGE=localhost/busybox:test
+readonly NODE=tranche-node ADDRESS=10.88.0.1 API_SERVICE=10.96.0.1 IMAGE=localhost/busybox:test
 cd "$dir"
 export KUBECONFIG=$dir/kubeconfig
 
@@ -32,6 +32,8 @@ prepare_namespaces() {
   ip link set lo up
   ip link add cni0 type bridge
   ip address add "$ADDRESS/16" dev cni0
+  # There is no kube-proxy. Pods reach the API server here, and it reaches webhooks by endpoint.
+  ip address add "$API_SERVICE/32" dev cni0
   ip link set cni0 up
 }
 
@@ -39,7 +41,8 @@ make_credentials() {
   local token
   token=$(openssl rand -hex 16)
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj /CN=cluster \
-    -addext "subjectAltName=IP:127.0.0.1,IP:$ADDRESS" -keyout tls.key -out tls.crt 2>/dev/null
+    -addext "subjectAltName=IP:127.0.0.1,IP:$ADDRESS,IP:$API_SERVICE" \
+    -keyout tls.key -out tls.crt 2>/dev/null
   openssl ec -in tls.key -out accounts.key 2>/dev/null
   echo "$token,admin,admin,system:masters" >tokens.csv
   cat >kubeconfig <<END
@@ -47,7 +50,7 @@ apiVersion: v1
 kind: Config
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: admin}}]
-clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: tls.crt}}]
+clusters: [{name: test, cluster: {server: "https://127.0.0.1", certificate-authority: tls.crt}}]
 users: [{name: admin, user: {token: "$token"}}]
 END
 }
@@ -57,13 +60,13 @@ start_api_server() {
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
     --listen-peer-urls http://127.0.0.1:2380
   keep_running kube-apiserver --etcd-servers http://127.0.0.1:2379 \
-    --bind-address 127.0.0.1 --secure-port 6443 --advertise-address "$ADDRESS" \
+    --secure-port 443 --advertise-address "$ADDRESS" --enable-aggregator-routing \
     --tls-cert-file tls.crt --tls-private-key-file tls.key --client-ca-file tls.crt \
     --token-auth-file tokens.csv --authorization-mode RBAC \
     --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/24 \
     --allow-privileged --kubelet-preferred-address-types InternalIP \
-    --disable-admission-plugins ServiceAccount
+    --disable-admission-plugins "$([[ $parts == *" accounts "* ]] || echo ServiceAccount)"
   await kubectl get --raw /readyz
   await kubectl get --raw /api/v1/namespaces/default
 }
@@ -90,7 +93,8 @@ start_containerd() {
   cat >cni/10-test.conflist <<END
 {"cniVersion": "0.4.0", "name": "test", "plugins": [
   {"type": "bridge", "bridge": "cni0", "isGateway": false,
-   "ipam": {"type": "host-local", "subnet": "10.88.0.0/16"}}]}
+   "ipam": {"type": "host-local", "subnet": "10.88.0.0/16",
+            "routes": [{"dst": "$API_SERVICE/32", "gw": "$ADDRESS"}]}}]}
 END
   cat >containerd.toml <<END
 version = 2
@@ -107,7 +111,7 @@ END
   mkdir -p image/bin
   cp "$(command -v busybox)" image/bin/
   busybox --list | grep -vx busybox | xargs -I{} ln -s busybox image/bin/{}
-  "$here/oci_image.sh" image "$IMAGE" '["sleep", "inf"]' >image.tar
+  "$here/../../packaging/oci_image.sh" image "$IMAGE" '["sleep", "inf"]' >image.tar
   await test -S /run/containerd/containerd.sock
   await ctr --namespace k8s.io images import image.tar
 }
@@ -157,5 +161,6 @@ if [[ $parts == *" node "* ]]; then
   start_kubelet
   await kubectl wait --for=condition=Ready "node/$NODE"
 fi
+[[ $parts != *" accounts "* ]] || await kubectl get serviceaccount default
 touch ready
 wait

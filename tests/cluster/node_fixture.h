@@ -15,11 +15,12 @@ class OnGpuNode : public OnCluster {
   void SetUp() override {
     OnCluster::SetUp();
     if (!IsSkipped() && !HasFatalFailure()) {
-      replica_.emplace(cluster());
       node_.emplace(cluster());
-      replica_->installWebhooks();
+      prepare();
     }
   }
+
+  virtual void prepare() { replica_.emplace(cluster()).installWebhooks(); }
 
   void TearDown() override {
     node_.reset();
@@ -48,6 +49,16 @@ class OnGpuNode : public OnCluster {
     const Findings findings = node().findingsOf(pod);
     EXPECT_THAT(findings, isHeldTo(testing::ElementsAre(node().bookedCardOf(pod)), mebibytes))
         << pod;
+  }
+
+  void restartContainerOf(const std::string& name) {
+    const auto status = [&] { return pod(name)["status"]["containerStatuses"][0]; };
+    ASSERT_TRUE(soon([&] { return status()["ready"] == true; }));
+    const Json before = status()["restartCount"];
+    cli::Child(cluster().kubectlCommand({"exec", name, "--", "kill", "1"}), {}).finish(kPatience);
+    ASSERT_TRUE(soon([&] {
+      return status()["restartCount"] > before && status()["ready"] == true;
+    })) << cluster().eventsOf(name);
   }
 
   static bool metricBecomes(double value, const std::string& name, const std::string& label = "") {

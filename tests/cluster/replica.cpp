@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "base/failure.h"
+#include "kube/yaml.h"
 
 namespace tranche::test {
 namespace {
@@ -17,13 +18,11 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
 }  // namespace
 
 std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
-  std::string config = readFile(kSource / "deploy/kube-scheduler.yaml");
+  writeFile(cluster.scratchFile("config-map.yaml"), cluster.render("config"));
+  std::string config = kube::textAt(orFail(kube::readYaml(cluster.scratchFile("config-map.yaml"))),
+                                    "data", "kube-scheduler.yaml");
   replace(config, "clientConnection:",
           "clientConnection:\n  kubeconfig: " + cluster.kubeconfigOf("tranche-scheduler"));
-  if (cluster.isOld()) {
-    replace(config, "config.k8s.io/v1", "config.k8s.io/v1beta1");
-    replace(config, "NodeResourcesFit", "NodeResourcesLeastAllocated");
-  }
   // A shorter Lease, for quicker changes of leader.
   replace(config, "leaderElection:",
           "leaderElection:\n  leaseDuration: 9s\n  renewDeadline: 6s\n  retryPeriod: 1s");
@@ -92,22 +91,14 @@ void Replica::signal(int number) const {
 }
 
 void Replica::installWebhooks() {
-  std::string webhooks = readFile(kSource / "deploy/webhooks.yaml");
+  const std::string webhooks = cluster_.render(
+      "webhooks", {"--set=scheduler.admissionWebhook.customURL.enabled=true",
+                   fmt::format("--set=scheduler.admissionWebhook.customURL.port={}", port(9443))});
   const Json authority = orFail(kube::parseJson(cluster_.kubectl(
       {"config", "view", "--flatten", "--output", "jsonpath={.clusters[0].cluster}"})));
-  for (const std::string path : {"/webhook", "/guard"}) {
-    replace(webhooks,
-            "service: {namespace: kube-system, name: tranche-scheduler, path: " + path + "}",
-            fmt::format("{{url: 'https://127.0.0.1:{}{}', caBundle: {}}}", port(9443), path,
-                        kube::textAt(authority, "certificate-authority-data")));
-  }
-  if (cluster_.isOld()) {
-    webhooks = std::regex_replace(webhooks, std::regex("    matchConditions:\n(      .*\n)*"), "");
-    webhooks =
-        std::regex_replace(webhooks, std::regex("failurePolicy: Fail"), "failurePolicy: Ignore");
-  }
-  writeFile(cluster_.scratchFile("webhooks.yaml"), webhooks);
-  cluster_.kubectl({"create", "--filename", cluster_.scratchFile("webhooks.yaml")});
+  cluster_.create(
+      std::regex_replace(webhooks, std::regex("caBundle: .*"),
+                         "caBundle: " + kube::textAt(authority, "certificate-authority-data")));
   const auto isDenied = [&](const Json& pod) {
     return cluster_.send("POST", kPods + "?dryRun=All", pod).problem().find("denied the request") !=
            std::string::npos;
@@ -116,6 +107,7 @@ void Replica::installWebhooks() {
         return isDenied(PodJson("probe", {{"gpumem", "4Gi"}})) &&
                isDenied(sharePod("probe", 1)
                             .bookedOn("n", ";")
+                            .with("/metadata/labels/hami.io~1vgpu-node", "n")
                             .with("/metadata/labels/hami.io~1webhook", "ignore"));
       })) {
     fail("the webhooks are not being called");

@@ -4,7 +4,7 @@
 
 namespace tranche::test {
 
-/// The stock kube-scheduler with deploy/kube-scheduler.yaml, under the host name replica-<index>.
+/// The stock kube-scheduler as the chart configures it, under the host name replica-<index>.
 /// Its extender is on port `extenderPort(index)`.
 std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls = false);
 
@@ -36,7 +36,7 @@ class Replica {
   /// To both.
   void signal(int number) const;
 
-  /// deploy/webhooks.yaml, pointed at this replica. Returns once they are being called.
+  /// The chart's, pointed at this replica. Returns once they are being called.
   void installWebhooks();
 
   std::string metrics() const { return fetchPage(port(9395), "/metrics"); }

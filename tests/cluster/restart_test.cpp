@@ -12,16 +12,6 @@ namespace {
 
 class Restarts : public OnGpuNode {
  protected:
-  void restartContainerOf(const std::string& name) {
-    const auto status = [&] { return pod(name)["status"]["containerStatuses"][0]; };
-    ASSERT_TRUE(soon([&] { return status()["ready"] == true; }));
-    const Json before = status()["restartCount"];
-    cli::Child(cluster().kubectlCommand({"exec", name, "--", "kill", "1"}), {}).finish(kPatience);
-    ASSERT_TRUE(soon([&] {
-      return status()["restartCount"] > before && status()["ready"] == true;
-    })) << cluster().eventsOf(name);
-  }
-
   static void expectStillHeldTo(Puppet& puppet, uint64_t mebibytes) {
     EXPECT_THAT(puppet.ask("fill"), fillsCapOf(mebibytes));
     EXPECT_EQ(puppet.ask("free"), CUDA_SUCCESS);

@@ -163,7 +163,7 @@ TEST_F(Scheduling, InAPodItUsesTheServiceAccountAndFollowsItsToken) {
                               script, account, kBuild / "bin/tranche-scheduler"},
                              {{"KUBECONFIG", ""},
                               {"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
-                              {"KUBERNETES_SERVICE_PORT", "6443"}});
+                              {"KUBERNETES_SERVICE_PORT", "443"}});
   const auto hasLogged = [&](const char* text) {
     return soon([&] { return scheduler.errors().find(text) != std::string::npos; });
   };

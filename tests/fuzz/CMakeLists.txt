@@ -1,6 +1,6 @@
 set(sources
   parsers.cpp ../../src/kube/formats.cpp ../../src/kube/json.cpp ../../src/kube/quantity.cpp
-  ../../src/placement/policy.cpp)
+  ../../src/kube/sizes.cpp ../../src/placement/policy.cpp)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
 # Only so that clang-tidy finds its flags.
@@ -12,7 +12,7 @@ if(NOT CLANG)
   message(WARNING "The parsers are not fuzzed: clang++ is not installed")
   return()
 endif()
-add_custom_command(OUTPUT fuzz_parsers DEPENDS ${sources} tranche_kube
+add_custom_command(OUTPUT fuzz_parsers DEPENDS ${sources} tranche_objects
   COMMAND ${CLANG} -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
     -DFMT_HEADER_ONLY -I${PROJECT_SOURCE_DIR}/src ${sources} -o fuzz_parsers)
 add_custom_target(fuzzer ALL DEPENDS fuzz_parsers)

@@ -3,6 +3,7 @@
 
 #include "kube/formats.h"
 #include "kube/quantity.h"
+#include "kube/sizes.h"
 #include "placement/policy.h"
 
 namespace tranche::test {
@@ -40,6 +41,10 @@ void parseAsEverything(std::string_view text) {
   if (const auto weights = placement::parseWeights(text)) {
     require(weights->slots + weights->cores + weights->memory > 0);
   }
+  const kube::Sizes sizes = kube::parseSizes(text);
+  require(kube::parseSizes(kube::formatSizes(sizes)) == sizes);
+  const kube::ResizeRequest resize = kube::parseResize(text);
+  require(resize.flaw.empty() == (resize.size != kube::Size{}));
   require(!placement::cardPolicyAsHami(text).order.empty());
 }
 

@@ -33,6 +33,10 @@ target_link_libraries(scenarios PRIVATE -Wl,--no-as-needed chain1 chain2 chain3 
 target_link_options(scenarios PRIVATE -no-pie)
 add_executable(linked_program linked.c)
 target_link_libraries(linked_program PRIVATE sim_cuda old_glibc)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 add_executable(sanitized_program linked.c)
 target_compile_definitions(sanitized_program PRIVATE _GNU_SOURCE)
 target_compile_options(sanitized_program PRIVATE -fsanitize=address)

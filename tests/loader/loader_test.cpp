@@ -5,9 +5,7 @@
 namespace tranche::test {
 namespace {
 
-const fs::path kPrograms = kBuild / "tests/loader";
 const fs::path kDependencies = TRANCHE_DEPS_DIR;
-const std::string kScenarios = kPrograms / "scenarios";
 
 class Preloaded : public Host {
  protected:
@@ -16,19 +14,26 @@ class Preloaded : public Host {
                            const std::string& before = "", const std::string& after = "") const {
     const Outcome bare =
         execute(command, variables | Variables{{"LD_PRELOAD", before + ":" + after}});
-    const Variables preload{{"LD_PRELOAD", before + ":" + kLibrary + ":" + after}};
+    const Variables preload{{"LD_PRELOAD", before + ":" + library + ":" + after}};
     const Outcome limited = execute(command, variables | limitedTo("2g", "50") | preload);
     ASSERT_EQ(bare.status, 0) << bare.errors;
     ASSERT_THAT(bare.output, HasSubstr("uncapped"));
     EXPECT_EQ(limited.status, 0) << limited.errors;
     EXPECT_EQ(limited.output, std::regex_replace(bare.output, std::regex("uncapped"), "capped"));
   }
+
+  std::string library = kLibrary;
+  fs::path programs = kBuild / "tests/loader";
 };
 
 class Loader : public Preloaded, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
     if (GetParam() == "host") {
+      return;
+    }
+    if (GetParam() == "aarch64") {
+      useQemu();
       return;
     }
     const fs::path libraries =
@@ -40,10 +45,24 @@ class Loader : public Preloaded, public testing::WithParamInterface<std::string>
                  libraries.native() + ":" + kSimulator};
   }
 
-  Command scenario(const std::string& name) const { return launcher_ + Command{kScenarios, name}; }
-  Command linkedProgram() const { return launcher_ + Command{kPrograms / "linked_program"}; }
+  Command scenario(const std::string& name) const {
+    return launcher_ + Command{programs / "scenarios", name};
+  }
+  Command linkedProgram() const { return launcher_ + Command{programs / "linked_program"}; }
 
  private:
+  /// It is linked statically, so only the program that it runs obeys LD_PRELOAD.
+  void useQemu() {
+    const fs::path build = kBuild / "aarch64";
+    if (!fs::exists(build)) {
+      GTEST_SKIP() << "./dev test cross-builds for aarch64 on x86-64";
+    }
+    library = build / "lib/libtranche.so";
+    programs = build / "tests/loader";
+    launcher_ = {"/usr/bin/qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", "-E",
+                 "LD_LIBRARY_PATH=" + (build / "lib/tranche/sim").string()};
+  }
+
   Command launcher_;
 };
 
@@ -83,17 +102,17 @@ TEST_P(Loader, LimitsConstructors) {
   expectSameButCapped(scenario("linkedPlugin"), onLoad);
   expectSameButCapped(scenario("deepBoundAfterDriver"), onLoad);
   expectSameButCapped(scenario("deepBound"), onLoad);
-  expectSameButCapped(scenario("byHandle"), onLoad, "", kPrograms / "liblinked.so");
+  expectSameButCapped(scenario("byHandle"), onLoad, "", programs / "liblinked.so");
 }
 
 TEST_P(Loader, LimitsAMallocReplacement) {
-  expectSameButCapped(scenario("inMalloc"), {}, kPrograms / "libcuda_malloc.so", "");
-  expectSameButCapped(scenario("inMalloc"), {}, "", kPrograms / "libcuda_malloc.so");
+  expectSameButCapped(scenario("inMalloc"), {}, programs / "libcuda_malloc.so", "");
+  expectSameButCapped(scenario("inMalloc"), {}, "", programs / "libcuda_malloc.so");
 }
 
 TEST_P(Loader, SharesDlsymWithAnotherInterposer) {
-  expectSameButCapped(scenario("byHandle"), {}, kPrograms / "libinterposer.so", "");
-  expectSameButCapped(scenario("byHandle"), {}, "", kPrograms / "libinterposer.so");
+  expectSameButCapped(scenario("byHandle"), {}, programs / "libinterposer.so", "");
+  expectSameButCapped(scenario("byHandle"), {}, "", programs / "libinterposer.so");
 }
 
 TEST_P(Loader, FollowsForkAndExec) {
@@ -101,18 +120,19 @@ TEST_P(Loader, FollowsForkAndExec) {
 }
 
 TEST_P(Loader, HoldsTenPercentOfCompute) {
-  const Variables force{{"GPU_CORE_UTILIZATION_POLICY", "force"}};
+  const Variables force{{"GPU_CORE_UTILIZATION_POLICY", "force"}, {"LD_PRELOAD", library}};
   const Outcome outcome = execute(scenario("compute"), limitedTo("2g", "10") | force);
   ASSERT_THAT(outcome.output, testing::StartsWith("capped\n"));
   EXPECT_GE(std::stoi(outcome.output.substr(outcome.output.find('\n'))), 600);
   EXPECT_THAT(outcome.errors, testing::Not(HasSubstr("thread")));
 }
 
-INSTANTIATE_TEST_SUITE_P(Glibc, Loader, testing::Values("host", "2.17", "2.28", "2.34", "2.39"),
+INSTANTIATE_TEST_SUITE_P(Glibc, Loader,
+                         testing::Values("host", "2.17", "2.28", "2.34", "2.39", "aarch64"),
                          [](const auto& test) { return testName(test.param); });
 
 TEST_F(Preloaded, LimitsAnAddressSanitizerProgram) {
-  expectSameButCapped({kPrograms / "sanitized_program"});
+  expectSameButCapped({programs / "sanitized_program"});
 }
 
 TEST_F(Preloaded, LetsPyTorchWithMklImport) {

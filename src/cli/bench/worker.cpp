@@ -6,7 +6,6 @@
 #include <bit>
 #include <cstdio>
 #include <iostream>
-#include <numeric>
 
 #include "base/failure.h"
 #include "loads/call_costs.h"
@@ -103,16 +102,6 @@ double probeMemory(const Gpu& gpu) {
   return driver().cuMemAlloc_v2(&address, total);
 }
 
-/// Percent of the card's time. There is no bare run to go by, so a kernel's length is taken from
-/// two that ran back to back.
-double probeCompute(const Gpu& gpu) {
-  const Rig rig(gpu, gpu.nanosPerIteration());
-  const std::vector<double> ends = runRounds(rig, named(fineLoads(), "1ms"), 2s);
-  std::vector<double> gaps(ends.size());
-  std::adjacent_difference(ends.begin(), ends.end(), gaps.begin());
-  return 100 * *std::min_element(gaps.begin() + 1, gaps.end()) * roundsPerSecond(ends);
-}
-
 double measure(const std::vector<std::string>& arguments) {
   const std::string& kind = arguments.at(0);
   if (kind == "start") {
@@ -126,7 +115,8 @@ double measure(const std::vector<std::string>& arguments) {
     return gpu.nanosPerIteration();
   }
   if (kind == "probe-memory" || kind == "probe-compute") {
-    return kind == "probe-memory" ? probeMemory(gpu) : probeCompute(gpu);
+    return kind == "probe-memory" ? probeMemory(gpu)
+                                  : shareOfCard(Rig(gpu, gpu.nanosPerIteration()), 2s);
   }
   if (kind == "launch" || kind == "pool") {
     const CallCost cost = kind == "launch" ? costOfEmptyLaunch(gpu) : costOfPooledAllocation(gpu);

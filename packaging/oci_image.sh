@@ -1,8 +1,8 @@
 #!/bin/bash
-# Writes an OCI archive of one layer to standard output: oci_image.sh ROOT NAME COMMAND_AS_JSON
-# Like NVIDIA's own images, it asks for every card.
+# Writes an image of one layer to standard output: oci_image.sh ROOT NAME COMMAND_AS_JSON [NAME=VALUE]
+# It is an OCI archive, which docker load also takes.
 set -euo pipefail
-readonly root=$1 name=$2 command=$3
+readonly root=$1 name=$2 command=$3 variable=${4:+, \"$4\"}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$work/blobs/sha256"
@@ -22,7 +22,7 @@ layer=$(tar --create --directory "$root" --owner 0 --group 0 --numeric-owner . |
 config=$(
   blob config.v1+json <<END
 {"architecture": "$architecture", "os": "linux",
- "config": {"Env": ["PATH=/bin:/usr/bin:/usr/local/bin", "NVIDIA_VISIBLE_DEVICES=all"], "Cmd": $command},
+ "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"$variable], "Cmd": $command},
  "rootfs": {"type": "layers", "diff_ids": [${layer##* }]}}
 END
 )
@@ -33,6 +33,10 @@ END
 )
 echo '{"imageLayoutVersion": "1.0.0"}' >"$work/oci-layout"
 cat >"$work/index.json" <<END
-{"schemaVersion": 2, "manifests": [{$manifest, "annotations": {"io.containerd.image.name": "$name"}}]}
+{"schemaVersion": 2, "manifests": [{$manifest,
+  "annotations": {"io.containerd.image.name": "$name", "org.opencontainers.image.ref.name": "$name"}}]}
 END
-tar --create --directory "$work" oci-layout index.json blobs
+cat >"$work/manifest.json" <<END
+[{"Config": "blobs/sha256/${config##*:}, "RepoTags": ["$name"], "Layers": ["blobs/sha256/${layer##*:}]}]
+END
+tar --create --directory "$work" --owner 0 --group 0 oci-layout index.json manifest.json blobs

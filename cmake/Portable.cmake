@@ -1,0 +1,12 @@
+# conda-forge's compiler, whose glibc is 2.17, with Debian 12's header-only libraries and static
+# ncurses.
+get_filename_component(folder ${CMAKE_CURRENT_LIST_DIR}/../.deps/portable ABSOLUTE)
+set(CMAKE_C_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-g++)
+set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include")
+set(CMAKE_PREFIX_PATH /usr/lib/x86_64-linux-gnu/cmake /usr/lib/x86_64-linux-gnu)
+
+# Its own specs would put that folder in every program's run path.
+execute_process(COMMAND ${CMAKE_C_COMPILER} -dumpspecs OUTPUT_FILE ${CMAKE_BINARY_DIR}/plain.specs)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -specs=${CMAKE_BINARY_DIR}/plain.specs)
+set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})

@@ -1,0 +1,6 @@
+install(FILES completions/tranche.bash DESTINATION share/bash-completion/completions RENAME tranche)
+install(FILES completions/tranche.zsh DESTINATION share/zsh/vendor-completions RENAME _tranche)
+install(FILES completions/tranche.fish DESTINATION share/fish/vendor_completions.d)
+install(PROGRAMS completions/kubectl.sh DESTINATION bin RENAME kubectl_complete-tranche)
+install(FILES ../LICENSE ../README.md DESTINATION share/doc/tranche)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/tranche)

@@ -1,0 +1,55 @@
+// The annotations by which a running container is resized. docs/kubernetes.md has their forms.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+#include "placement/booking.h"
+
+namespace tranche::kube {
+
+/// What a container has of each of its cards, in place of what its spec says.
+struct Size {
+  /// In MiB.
+  std::optional<int64_t> memory;
+  std::optional<int64_t> cores;
+
+  bool operator==(const Size&) const = default;
+
+  placement::Slot appliedTo(const placement::Slot& slot) const {
+    return {slot.uuid, memory.value_or(slot.memory), cores.value_or(slot.cores)};
+  }
+};
+
+/// By container.
+using Sizes = std::map<std::string, Size>;
+
+/// What cannot be read is left out.
+Sizes parseSizes(std::string_view text);
+std::string formatSizes(const Sizes& sizes);
+
+struct ResizeRequest {
+  /// Comes back in the answer.
+  std::string id;
+  std::string container;
+  Size size;
+  /// Why it cannot be read, if so.
+  std::string flaw{};
+};
+
+ResizeRequest parseResize(std::string_view text);
+std::string formatResize(const ResizeRequest& request);
+
+struct ResizeAnswer {
+  std::string id;
+  /// Empty if it is allowed.
+  std::string refusal;
+};
+
+ResizeAnswer parseAnswer(std::string_view text);
+std::string formatAnswer(const ResizeAnswer& answer);
+
+}  // namespace tranche::kube

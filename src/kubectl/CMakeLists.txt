@@ -1,0 +1,10 @@
+add_library(tranche_kubectl STATIC
+  doctor.cpp explain.cpp kubectl.cpp resize.cpp signs.cpp survey.cpp top.cpp)
+target_link_libraries(tranche_kubectl PUBLIC tranche_books tranche_child fmt::fmt-header-only Threads::Threads)
+
+add_executable(kubectl-tranche main.cpp)
+target_compile_definitions(kubectl-tranche PRIVATE TRANCHE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kubectl-tranche PRIVATE tranche_kubectl CLI11::CLI11)
+target_link_options(kubectl-tranche PRIVATE -static-libstdc++ -static-libgcc)
+set_target_properties(kubectl-tranche PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
+install(TARGETS kubectl-tranche RUNTIME DESTINATION bin)

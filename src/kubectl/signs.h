@@ -1,0 +1,30 @@
+// What the doctor can tell of a pod, a node or a namespace by looking at it.
+#pragma once
+
+#include "kubectl/survey.h"
+
+namespace tranche::kubectl {
+
+inline bool mentions(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool isReady(const Json* pod);
+
+/// A container's last words, or else why it waits.
+std::string troubleOf(const Json& pod);
+
+/// Whether the chart has coexist=true.
+bool isTrial(const Survey& survey);
+bool isOurNamespace(const Json& space, bool isTrial);
+bool hasTrialTaint(const Json& node);
+
+/// The kubelet does not say who offers a resource, so this goes by mounts and names.
+bool isGpuPlugin(const Json& pod);
+bool seemsToHaveCards(const Json& node, const kube::DeviceConfig& config);
+
+bool usesVcuda(const Json& pod);
+bool usesMig(const Json& pod);
+bool usesAnotherVendor(const Json& pod, const kube::DeviceConfig& config);
+
+}  // namespace tranche::kubectl

@@ -1,0 +1,103 @@
+#include "kubectl/survey.h"
+
+#include <future>
+
+#include "base/failure.h"
+
+namespace tranche::kubectl {
+
+using kube::itemsAt;
+using kube::textAt;
+
+std::vector<const Json*> Survey::ours(std::string_view component) const {
+  std::vector<const Json*> found;
+  for (const Json& pod : pods) {
+    if (labelOf(pod, "app.kubernetes.io/name") == "tranche" &&
+        labelOf(pod, "app.kubernetes.io/component") == component) {
+      found.push_back(&pod);
+    }
+  }
+  return found;
+}
+
+const Json* Survey::agentOn(const std::string& node) const {
+  for (const Json* agent : ours("agent")) {
+    if (textAt(*agent, "spec", "nodeName") == node) {
+      return agent;
+    }
+  }
+  return nullptr;
+}
+
+void Survey::enterInto(scheduler::Books& books) const {
+  for (const Json& node : nodes) {
+    books.put(kube::readNode(node));
+  }
+  for (const Json& pod : pods) {
+    books.put(kube::readPod(pod, config), {});
+  }
+}
+
+kube::DeviceConfig findConfig(const Kubectl& kubectl) {
+  const auto maps =
+      kubectl.list({"configmaps", "--all-namespaces",
+                    std::string(kOurObjects) + ",app.kubernetes.io/component=config"});
+  if (!maps || maps->empty()) {
+    return {};
+  }
+  const std::string source = "ConfigMap " + fullNameOf(maps->front());
+  const Json file =
+      orFail(kube::parseJson(textAt(maps->front(), "data", "device-config.yaml")), source, ": ");
+  return orFail(kube::deviceConfigOf(file, source));
+}
+
+Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node) {
+  if (!node.empty() && !kube::isName(node)) {
+    return Error(Quoted{node}, " is not the name of a node");
+  }
+  auto config = std::async(std::launch::async, findConfig, kubectl);
+  auto nodes =
+      kubectl.list({"nodes", "--field-selector=" + (node.empty() ? "" : "metadata.name=" + node)});
+  if (!nodes) {
+    return nodes.error();
+  }
+  if (nodes->empty() && !node.empty()) {
+    return Error("there is no node ", node);
+  }
+  auto pods = kubectl.list({"pods", "--all-namespaces",
+                            "--field-selector=status.phase!=Succeeded,status.phase!=Failed" +
+                                (node.empty() ? "" : ",spec.nodeName=" + node)});
+  if (!pods) {
+    return pods.error();
+  }
+  return Survey{std::move(*nodes), std::move(*pods), config.get()};
+}
+
+const Json& conditionOf(const Json& object, std::string_view type) {
+  static const Json kNone;
+  for (const Json& condition : itemsAt(object, "status", "conditions")) {
+    if (textAt(condition, "type") == type) {
+      return condition;
+    }
+  }
+  return kNone;
+}
+
+std::optional<std::string> flagOf(const Json& pod, std::string_view flag) {
+  const Json::array_t& containers = itemsAt(pod, "spec", "containers");
+  for (const Json& argument : containers.empty() ? containers : itemsAt(containers[0], "args")) {
+    if (std::string_view rest = kube::textOf(argument); nextField(rest, '=') == flag) {
+      return std::string(rest);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string containerAt(const kube::Pod& pod, size_t position) {
+  const std::vector<placement::Container>& containers = pod.request.containers;
+  const size_t segments = pod.booked.booking.size();
+  return segments <= containers.size() ? containers[containers.size() - segments + position].name
+                                       : std::to_string(position);
+}
+
+}  // namespace tranche::kubectl

@@ -1,0 +1,46 @@
+// Output for a terminal. Whatever comes from the cluster is made harmless here.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "kube/json.h"
+
+namespace tranche::kubectl {
+
+inline std::string printable(std::string_view text) {
+  return std::string(Text<8191>::of(Printable{text}).view());
+}
+
+/// A dash for what is not known.
+inline std::string shown(const kube::Json& value, std::string_view unit = "") {
+  return value.is_null()
+             ? "-"
+             : fmt::format("{}{}", value.is_string() ? kube::textOf(value) : value.dump(), unit);
+}
+
+using Rows = std::vector<std::vector<std::string>>;
+
+inline std::string inColumns(Rows rows, std::string_view indent = "") {
+  std::vector<size_t> widths;
+  for (std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    text += indent;
+    for (size_t i = 0; i < row.size(); ++i) {
+      text += i + 1 < row.size() ? fmt::format("{:{}}  ", row[i], widths[i]) : row[i] + "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace tranche::kubectl

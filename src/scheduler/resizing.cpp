@@ -1,0 +1,100 @@
+#include "scheduler/resizing.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "kube/keys.h"
+#include "placement/growth.h"
+#include "scheduler/pending.h"
+
+namespace tranche::scheduler {
+namespace {
+
+using placement::Booking;
+
+/// Where the container stands in the pod's booking.
+Result<size_t> positionOf(const PodRecord& record) {
+  const auto& [request, sizes, isGranted, version] = *record.pod.resizing;
+  const std::vector<placement::Container>& containers = record.pod.request.containers;
+  const auto container =
+      std::ranges::find(containers, request.container, &placement::Container::name);
+  if (!request.flaw.empty()) {
+    return Error(kube::kResize, ": ", request.flaw);
+  }
+  if (container == containers.end() || container->ask.cards == 0) {
+    return Error("the pod has no container ", Quoted{request.container}, " with a GPU");
+  }
+  if (container->role == placement::Role::Init) {
+    return Error("an init container cannot be resized");
+  }
+  if (!isGranted || record.booking.size() != containers.size()) {
+    return Error("the pod has not started yet, or was set up by another device plugin");
+  }
+  return container - containers.begin();
+}
+
+Result<Booking> enlargedBooking(const Books& books, const PodRecord& record) {
+  const kube::Pod& pod = record.pod;
+  const Result<size_t> position = positionOf(record);
+  if (!position) {
+    return position.error();
+  }
+  if (const std::string_view closure = closureOf(record.node); !closure.empty()) {
+    return Error("node ", pod.node, ": ", closure);
+  }
+  Booking booking = record.booking;
+  for (placement::Slot& slot : booking[*position]) {
+    slot = largerOfEach(slot, pod.resizing->request.size.appliedTo(slot));
+  }
+  const Result<> fits =
+      checkGrowth(record.node->node, record.footprint,
+                  footprintOf(booking, pod.request.containers, pod.stage), books.allowance(pod));
+  return fits ? Result<Booking>(std::move(booking)) : fits.error();
+}
+
+std::string describe(const kube::ResizeRequest& request) {
+  std::vector<std::string> parts;
+  if (request.size.memory) {
+    parts.push_back(fmt::format("{} MiB", *request.size.memory));
+  }
+  if (request.size.cores) {
+    parts.push_back(fmt::format("{} cores", *request.size.cores));
+  }
+  return fmt::format("container {} is to have {}", request.container, fmt::join(parts, " and "));
+}
+
+ResizeRuling ruleOn(Books& books, PodRecord& record) {
+  const kube::Resizing& resizing = *record.pod.resizing;
+  const kube::ResizeRequest& request = resizing.request;
+  const Result<Booking> booking = enlargedBooking(books, record);
+  const std::string refusal(booking ? "" : booking.error().message());
+  kube::Json annotations{{kube::kResize, nullptr},
+                         {kube::kResizeAnswer, kube::formatAnswer({request.id, refusal})}};
+  if (booking) {
+    kube::Sizes sizes = resizing.sizes;
+    kube::Size& size = sizes[request.container];
+    size.memory = request.size.memory ? request.size.memory : size.memory;
+    size.cores = request.size.cores ? request.size.cores : size.cores;
+    annotations.update({{kube::kSizes, kube::formatSizes(sizes)},
+                        {kube::kBooking, kube::formatBooking(*booking)}});
+    books.rebook(record, *booking);
+  }
+  return {record.pod.ref,
+          {{"resourceVersion", resizing.version}, {"annotations", annotations}},
+          refusal.empty(),
+          booking ? describe(request) : refusal};
+}
+
+}  // namespace
+
+std::vector<ResizeRuling> ruleOnResizes(Books& books) {
+  std::vector<ResizeRuling> rulings;
+  for (PodRecord* record : books.resizing()) {
+    if (!std::exchange(record->isResizeAnswered, true)) {
+      rulings.push_back(ruleOn(books, *record));
+    }
+  }
+  return rulings;
+}
+
+}  // namespace tranche::scheduler

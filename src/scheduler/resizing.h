@@ -1,0 +1,22 @@
+// Rules on requests to resize running containers. No I/O.
+#pragma once
+
+#include "kube/json.h"
+#include "scheduler/books.h"
+
+namespace tranche::scheduler {
+
+struct ResizeRuling {
+  kube::PodRef pod;
+  /// To be merged into the pod's metadata. It holds only for the version that was ruled on.
+  kube::Json patch;
+  bool isAllowed;
+  /// For an event.
+  std::string account;
+};
+
+/// Rules on each request once. Growth is booked at once. A shrink frees nothing: the agent lowers
+/// the booking when the container's use is under its new cap.
+std::vector<ResizeRuling> ruleOnResizes(Books& books);
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,230 @@
+// The chart and the image, through the shipped Services and with in-cluster credentials.
+#include <regex>
+
+#include "base/lists.h"
+#include "cluster/chart_fixture.h"
+#include "kube/formats.h"
+
+namespace tranche::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::IsEmpty;
+using testing::Not;
+
+class ShippedOn : public Shipped, public testing::WithParamInterface<std::string> {
+ protected:
+  Recipe recipe() const override { return {Shipped::recipe().parts, GetParam()}; }
+
+  void runExample(const fs::path& file) {
+    SCOPED_TRACE(file.filename());
+    if (readFile(file).find("[tranche, load") == std::string::npos) {
+      EXPECT_THAT(cluster().kubectl({"apply", "--dry-run=server", "--filename", file}),
+                  HasSubstr("created"));
+      return;
+    }
+    cluster().kubectl({"apply", "--filename", file});
+    const Json pods = cluster().get(kPods);
+    ASSERT_THAT(pods["items"], Not(IsEmpty()));
+    for (const Json& each : pods["items"]) {
+      const std::string& name = each["metadata"]["name"];
+      const int64_t cap = kube::parseBooking(bookingOf(name)).booking.at(0).at(0).memory;
+      EXPECT_TRUE(soon([&] {
+        return logOf(name).find(fmt::format(" of {} MiB, ", cap)) != std::string::npos;
+      })) << logOf(name)
+          << cluster().eventsOf(name);
+    }
+    cluster().kubectl({"delete", "--filename", file});
+  }
+
+  Json certificate() {
+    return cluster().get("/api/v1/namespaces/kube-system/secrets/tranche-tls")["data"];
+  }
+
+  std::string ourPods() {
+    return cluster().kubectl({"get", "pods", "--namespace=kube-system", "--output=name"});
+  }
+};
+
+TEST_P(ShippedOn, ItInstallsRunsTheExamplesUpgradesAndLeaves) {
+  install("simulate=true,gpuManager=true");
+  EXPECT_THAT(awaitHealth(), ContainsRegex("ok +webhook"));
+  for (const fs::directory_entry& file : fs::directory_iterator(kSource / "examples")) {
+    runExample(file.path());
+  }
+  run(PodJson("tenant", {{"gpumem", "1000"}}).with("/spec/schedulerName", "hami-scheduler"));
+  expectHeldTo("tenant", 1000);
+
+  const auto puppet = node().puppetIn("tenant");
+  const Json before = certificate();
+  const Command replaced = splitList(ourPods(), '\n');
+  install("simulate=true,gpuManager=true,devicePlugin.deviceSplitCount=12");
+  ASSERT_TRUE(soon([&] {
+    const Command now = splitList(ourPods(), '\n');
+    return std::ranges::find_first_of(now, replaced) == now.end() && slotsOnNode() == "24";
+  }));
+  awaitHealth();
+  EXPECT_EQ(certificate(), before);
+  EXPECT_THAT(puppet->ask("fill"), fillsCapOf(1000));
+  run(PodJson("after", {{"gpumem", "2000"}}));
+  expectHeldTo("after", 2000);
+
+  ASSERT_EQ(helm({"uninstall", "tranche"}).status, 0);
+  EXPECT_TRUE(soon([&] {
+    return cluster()
+        .kubectl({"get", "mutatingwebhookconfigurations,validatingwebhookconfigurations",
+                  "--output=name"})
+        .empty();
+  }));
+  EXPECT_EQ(puppet->ask("allocate 100"), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(pod("tenant")["status"]["containerStatuses"][0]["restartCount"], 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Kubernetes, ShippedOn, testing::Values("1.34", "1.20"),
+                         [](const auto& test) { return testName(test.param); });
+
+TEST_F(Shipped, AUserResizesARunningContainerUnderTheirOwnRights) {
+  install("simulate=true");
+  awaitHealth();
+  cluster().kubectl({"create", "role", "own", "--verb=get,patch", "--resource=pods"});
+  cluster().kubectl({"create", "rolebinding", "own", "--role=own", "--user=owner"});
+  const auto resize = [&](const Command& flags) {
+    const Outcome outcome = plugin(Command{"resize", "pod", "--as=owner"} + flags);
+    return outcome.status == 0 ? outcome.output : outcome.errors;
+  };
+  run(onCard(0, "pod", {{"gpumem", "2000"}, {"gpucores", "20"}}));
+  run(onCard(0, "neighbour", {{"gpumem", "6000"}}));
+  expectHeldTo("pod", 2000);
+  const auto puppet = node().puppetIn("pod");
+  const auto sees = [&](uint64_t cap) {
+    return soon([&] { return puppet->askAll("cuda-figures").at(1) == cap * kMiB; });
+  };
+  const auto booked = [](int memory, int cores) {
+    return fmt::format("{},NVIDIA,{},{}:;", uuidOf(0), memory, cores);
+  };
+
+  EXPECT_EQ(resize({"--memory=8Gi", "--compute=60"}),
+            "container app0 of pod now has 8192 MiB and 60% of the time\n");
+  ASSERT_TRUE(sees(8192));
+  ASSERT_EQ(puppet->ask("allocate 6000"), CUDA_SUCCESS);
+  EXPECT_THAT(resize({"--memory=12Gi"}),
+              HasSubstr("nothing has changed: card 0 has 2192 of the further 4096 MiB free"));
+  EXPECT_THAT(plugin({"resize", "pod", "--as=stranger", "--compute=1"}).errors,
+              HasSubstr("forbidden"));
+  EXPECT_THAT(
+      cluster()
+          .send("PATCH", podPath("pod"), {{"metadata", {{"annotations", {{kube::kSizes, "{}"}}}}}})
+          .problem(),
+      HasSubstr("cannot be changed"));
+  EXPECT_EQ(bookingOf("pod"), booked(8192, 60));
+
+  EXPECT_THAT(resize({"--memory=1Gi", "--compute=10"}), HasSubstr("now has 1024 MiB"));
+  ASSERT_TRUE(sees(1024));
+  EXPECT_EQ(puppet->ask("allocate 10"), CUDA_ERROR_OUT_OF_MEMORY);
+  run(onCard(0, "next", {{"gpumem", "9000"}}));
+  EXPECT_TRUE(getsEvent("next", "card 0 has 2192 of the 9000 MiB free"));
+  EXPECT_THAT(plugin({"explain", "next"}).output,
+              HasSubstr("card 0 has 2192 of the 9000 MiB free"));
+  EXPECT_TRUE(soon([&] {
+    return std::regex_search(plugin({"top"}).output,
+                             std::regex("pod +app0 .* 8192Mi +64..Mi +10%"));
+  })) << plugin({"top"}).output;
+
+  ASSERT_EQ(puppet->ask("free"), CUDA_SUCCESS);
+  expectHeldTo("next", 9000);
+  EXPECT_EQ(bookingOf("pod"), booked(1024, 10));
+  EXPECT_THAT(cluster().eventsOf("pod"), Not(HasSubstr("GpuOverCap")));
+  EXPECT_THAT(plugin({"explain", "pod"}).output, ContainsRegex("app0 +card 0 +1024 MiB +10 cores"));
+  restartContainerOf("pod");
+  expectHeldTo("pod", 1024);
+
+  cluster().kubectl(
+      {"scale", "--namespace=kube-system", "deployment/tranche-scheduler", "--replicas=0"});
+  ASSERT_TRUE(
+      soon([&] { return plugin({"doctor"}).output.find("not installed") != std::string::npos; }));
+  EXPECT_THAT(resize({"--compute=20", "--timeout=1"}),
+              HasSubstr("no scheduler answered, and nothing"));
+  EXPECT_TRUE(kube::annotation(pod("pod"), kube::kResize).is_null());
+}
+
+class Monitored : public Shipped {
+ protected:
+  /// The endpoints of both Services, as a ServiceMonitor would find them.
+  Command targets() {
+    Command addresses;
+    for (const auto& [service, port] :
+         Strings{{"tranche-scheduler", "9395"}, {"tranche-agent", "9394"}}) {
+      const Json endpoints = cluster().get("/api/v1/namespaces/kube-system/endpoints/" + service);
+      for (const Json& address : endpoints["subsets"][0]["addresses"]) {
+        addresses.push_back(kube::textOf(address["ip"]) + ":" + port);
+      }
+    }
+    return addresses;
+  }
+
+  /// HAMi's names break some of promtool's rules of style. Nothing else may.
+  void expectSoundMetrics(const std::string& target) {
+    const Outcome outcome =
+        attempt({"sh", "-c", R"(busybox wget -qO- "http://$0/metrics" | "$1" check metrics)",
+                 target, kPrometheus / "promtool"});
+    EXPECT_EQ(outcome.status, 0) << outcome.errors;
+  }
+
+  static Json resultOf(const std::string& query) {
+    const Result<Json> reply =
+        kube::parseJson(fetchPage(9090, "/api/v1/query?query=" + kube::urlEscaped(query)));
+    return reply ? kube::at(*reply, "data", "result") : Json();
+  }
+
+  static Command queriesOfDashboard() {
+    const Json dashboard = Json::parse(readFile(kChart + "/files/dashboard.json"));
+    Command queries;
+    for (const Json& panel : dashboard["panels"]) {
+      for (const Json& target : kube::itemsAt(panel, "targets")) {
+        const std::string query = std::regex_replace(kube::textOf(target["expr"]),
+                                                     std::regex("\\$(node|namespace)"), ".*");
+        queries.push_back(std::regex_replace(query, std::regex("\\$__rate_interval"), "1m"));
+      }
+    }
+    for (const Json& variable : dashboard["templating"]["list"]) {
+      if (variable["type"] == "query") {
+        queries.push_back(std::regex_replace(kube::textOf(variable["query"]),
+                                             std::regex(R"(label_values\((\w+), (\w+)\))"),
+                                             R"($1{$2!=""})"));
+      }
+    }
+    return queries;
+  }
+};
+
+TEST_F(Monitored, PrometheusScrapesBothAndEveryPanelHasData) {
+  install("simulate=true");
+  awaitHealth();
+  cluster().kubectl({"apply", "--filename", kSource / "examples/share-a-card.yaml"});
+  run(PodJson("pending", {{"gpumem", "20000"}}));
+  const Command addresses = targets();
+  ASSERT_EQ(addresses.size(), 3);
+  const Json job{{"job_name", "tranche"},
+                 {"honor_labels", true},
+                 {"static_configs", {{{"targets", addresses}}}}};
+  writeFile(cluster().scratchFile("prometheus.yaml"),
+            Json{{"global", {{"scrape_interval", "1s"}}},
+                 {"rule_files", {kChart + "/files/alerts.yaml"}},
+                 {"scrape_configs", Json::array({job})}}
+                .dump());
+  const cli::Child prometheus(
+      kDiesWithUs + Command{kPrometheus / "prometheus", "--web.listen-address=127.0.0.1:9090",
+                            "--config.file=" + cluster().scratchFile("prometheus.yaml"),
+                            "--storage.tsdb.path=" + cluster().scratchFile("series")},
+      {});
+  ASSERT_TRUE(soon([] { return resultOf("up == 1").size() == 3; })) << prometheus.errors();
+  const Command queries = queriesOfDashboard();
+  EXPECT_GE(queries.size(), 20);
+  for (const std::string& query : queries + Command{"tranche_scheduler_pending_pods == 1"}) {
+    ASSERT_TRUE(soon([&] { return !resultOf(query).empty(); })) << query;
+  }
+  std::ranges::for_each(addresses, [&](const std::string& target) { expectSoundMetrics(target); });
+}
+
+}  // namespace
+}  // namespace tranche::test

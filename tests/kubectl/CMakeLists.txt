@@ -1,0 +1,2 @@
+tranche_test(kubectl_test SOURCES plugin_test.cpp LIBRARIES test_host test_manifests tranche_kubectl)
+add_dependencies(kubectl_test kubectl-tranche)

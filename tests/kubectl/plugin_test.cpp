@@ -1,0 +1,172 @@
+// kubectl tranche, over made-up surveys. tests/cluster runs it against a real cluster.
+#include "kube/keys.h"
+#include "kubectl/doctor.h"
+#include "kubectl/explain.h"
+#include "kubectl/top.h"
+#include "support/host.h"
+#include "support/manifests.h"
+
+namespace tranche::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Not;
+
+PodJson ours(const std::string& component, const Command& flags = {}) {
+  return PodJson(component, {})
+      .with("/metadata/labels",
+            {{"app.kubernetes.io/name", "tranche"}, {"app.kubernetes.io/component", component}})
+      .with("/spec/nodeName", "n")
+      .with("/spec/containers/0/args", flags)
+      .with("/status/conditions/0", {{"type", "Ready"}, {"status", "True"}});
+}
+
+Json space(const std::string& name, const Strings& labels = {}) {
+  return {{"metadata", {{"name", name}, {"labels", labels}}}};
+}
+
+class Surveyed : public testing::Test {
+ protected:
+  void add(const Json& pod) { survey.pods.push_back(pod); }
+
+  /// "check: subject" for each finding of this verdict.
+  Command findings(const std::string& verdict = "FAIL", const std::string& node = "") const {
+    Command found;
+    for (const Json& finding : kubectl::diagnose(survey, tests, node)) {
+      if (finding["verdict"] == verdict) {
+        found.push_back(kube::textOf(finding["check"]) + ":");
+        for (const Json& subject : finding["subjects"]) {
+          found.back() += " " + kube::textOf(subject);
+        }
+      }
+    }
+    return found;
+  }
+
+  std::string explanationOf(const Json& pod, const Json::array_t& quotas = {}) const {
+    return kubectl::renderExplanation(kubectl::explain(pod, survey, quotas, {}));
+  }
+
+  kubectl::Survey survey{
+      {nodeJson("n", {{}, {}})},
+      {ours("scheduler", {"--cert-file=x", "--scheduler-name=tranche"}), ours("agent")},
+      {}};
+  kubectl::Tests tests{{space("default")}, {}, "is 4Gi, but it counts MiB"};
+};
+
+TEST_F(Surveyed, TheDoctorFindsOtherPluginsAndWhatStillNeedsThem) {
+  EXPECT_THAT(findings(), IsEmpty());
+  survey.nodes.push_back(nodeJson("next", {{.mode = "mig"}}));
+  const auto plugin = [](const std::string& name) {
+    return PodJson(name, {})
+        .with("/spec/nodeName", "next")
+        .with("/spec/volumes/0/hostPath/path", "/var/lib/kubelet/device-plugins");
+  };
+  add(plugin("hami-device-plugin"));
+  add(plugin("nvidia-rdma-plugin"));
+  add(PodJson("vcuda", {{"vcuda-core", "10"}})
+          .with("/spec/nodeName", "next")
+          .annotate("tencent.com/gpu-assigned", "true"));
+  EXPECT_THAT(findings(), IsEmpty());
+  EXPECT_THAT(findings("FAIL", "next"), ElementsAre("plugins: default/hami-device-plugin",
+                                                    "others: next", "others: default/vcuda"));
+
+  add(sharePod("mig", 1).bookedOn("next", "GPU-next-0[1-2],NVIDIA,1,0:;"));
+  add(PodJson("npu", {{"huawei.com/Ascend910B", "1"}})
+          .with("/spec/schedulerName", "hami-scheduler"));
+  EXPECT_THAT(findings(), ElementsAre("others: default/mig default/npu"));
+}
+
+TEST_F(Surveyed, TheDoctorFindsARuntimeThatCannotInjectAndAWebhookThatIsNotCalled) {
+  survey.nodes[0]["status"]["nodeInfo"]["containerRuntimeVersion"] = "containerd://1.6.20";
+  survey.pods[1] = ours("agent", {"--injection=cdi"})
+                       .with("/status/conditions/0/status", "False")
+                       .with("/status/containerStatuses/0/lastState/terminated/message",
+                             "starting\ncdi cannot work\x1b[2J\n");
+  survey.config.runtimeClassName = "nvidia";
+  tests.webhookReply = "";
+  EXPECT_THAT(findings(),
+              ElementsAre("webhook:", "runtime: default/agent", "runtime: n", "runtime:"));
+  EXPECT_THAT(kubectl::renderFindings(kubectl::diagnose(survey, tests, "")),
+              HasSubstr("cdi cannot work\\x1b[2J\n"));
+}
+
+TEST_F(Surveyed, TheDoctorKnowsTheLabelsOfATrialAndWhatItLeavesBehind) {
+  const Json settled =
+      std::exchange(survey.pods[0], ours("scheduler", {"--cert-file=x", "--coexist"}));
+  EXPECT_THAT(findings(), ElementsAre("webhook:", "labels: n"));
+  tests.namespaces = {space("team", {{"tranche.dev/pods", "on"}})};
+  survey.nodes[0]["spec"]["taints"][0] = {{"key", kube::kTrialTaint}, {"effect", "NoSchedule"}};
+  EXPECT_THAT(findings(), ElementsAre("labels: team"));
+  tests.namespaces = {space("default"),
+                      space("team", {{"tranche.dev/pods", "on"}, {"hami.io/webhook", "ignore"}})};
+  EXPECT_THAT(findings(), IsEmpty());
+
+  survey.pods[0] = settled;
+  EXPECT_THAT(findings(), ElementsAre("labels: n", "labels: team"));
+}
+
+TEST_F(Surveyed, TheDoctorListsUnservedNodesAndThePodsToMakeAgain) {
+  survey.nodes.push_back(nodeJson("bare", {{}}));
+  add(sharePod("waits", 1));
+  add(sharePod("runs", 1).bookedOn("n", "GPU-n-0,NVIDIA,1,0:;").annotate(kube::kApplied, "{}"));
+  add(sharePod("inherited", 1).bookedOn("n", "GPU-n-0,NVIDIA,1,0:;"));
+  EXPECT_THAT(findings("note"),
+              ElementsAre("labels: bare", "way back: default/waits", "way back: default/runs"));
+}
+
+TEST_F(Surveyed, TopSetsBookedAgainstUsedAndSaysWhatItDoesNotKnow) {
+  add(sharePod("pod", 3000, 30).bookedOn("n", "GPU-n-1,NVIDIA,3000,30:;"));
+  const Json used{{"podUid", "uid-pod"},
+                  {"container", "app0"},
+                  {"uuid", "GPU-n-1"},
+                  {"memory", 1200},
+                  {"cores", 29}};
+  const Json usage{{"n", {{"cards", Json::array({used})}, {"containers", Json::array({used})}}}};
+  EXPECT_THAT(
+      kubectl::renderTop(kubectl::top(survey, usage, "")),
+      AllOf(ContainsRegex("n +1 +NVIDIA A10 +16000Mi +3000Mi +1200Mi +100% +30% +29% +open"),
+            ContainsRegex("default +pod +app0 +n +1 +3000Mi +1200Mi +30% +29%")));
+  EXPECT_THAT(kubectl::renderTop(kubectl::top(survey, {{"n", "forbidden"}}, "other")),
+              AllOf(ContainsRegex("3000Mi +- "), HasSubstr("the use on n is not known: forbidden"),
+                    Not(HasSubstr("app0"))));
+}
+
+TEST_F(Surveyed, ExplainSaysWhatEachCardLacksOrWhoElseHoldsThePodBack) {
+  add(sharePod("big", 12000).bookedOn("n", "GPU-n-0,NVIDIA,12000,0:;"));
+  const auto tried = [](PodJson pod) {
+    return pod.with("/status/conditions/0",
+                    {{"type", "PodScheduled"}, {"message", "Insufficient cpu"}});
+  };
+  EXPECT_THAT(explanationOf(tried(sharePod("pod", 17000))),
+              AllOf(HasSubstr("no node has room"),
+                    HasSubstr("card 0 has 4000 of the 17000 MiB free; card 1 has 16000 of")));
+  EXPECT_THAT(explanationOf(tried(sharePod("pod", 5000))), HasSubstr("says: Insufficient cpu"));
+  EXPECT_THAT(explanationOf(tried(sharePod("pod", 5000)), {quotaJson("q", {{"gpumem", "13000"}})}),
+              HasSubstr("would pass the quota, which has 1000 of the 5000 MiB left"));
+  EXPECT_THAT(explanationOf(sharePod("pod", 1).with("/spec/schedulerName", "default-scheduler")),
+              HasSubstr("the webhook did not take the pod"));
+  EXPECT_THAT(kubectl::renderExplanation(
+                  kubectl::explain(tried(sharePod("pod", 1)), Error("forbidden"), {}, {})),
+              AllOf(HasSubstr("Insufficient cpu"), HasSubstr("not shown: forbidden")));
+}
+
+TEST_F(Host, ThePluginRefusesBadInputBeforeItAsksTheCluster) {
+  const auto errorOf = [&](const Command& arguments) {
+    const Outcome outcome =
+        execute(Command{kBuild / "bin/kubectl-tranche"} + arguments, {{"PATH", scratch().path()}});
+    EXPECT_EQ(outcome.status, 1);
+    return outcome.errors;
+  };
+  EXPECT_THAT(errorOf({"resize", "pod"}), HasSubstr("give --memory or --compute"));
+  EXPECT_THAT(errorOf({"resize", "pod", "--memory", "4096"}), HasSubstr("--memory: "));
+  EXPECT_THAT(errorOf({"resize", "pod", "--compute", "101"}), HasSubstr("--compute: "));
+  EXPECT_THAT(errorOf({"explain", "team/pod"}), HasSubstr("give its namespace with -n"));
+  EXPECT_THAT(errorOf({"top", "--node", "a,b"}), HasSubstr("not the name of a node"));
+  EXPECT_THAT(errorOf({"doctor"}), HasSubstr("cannot start \"kubectl\""));
+}
+
+}  // namespace
+}  // namespace tranche::test
