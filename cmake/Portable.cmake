@@ -3,7 +3,8 @@
 get_filename_component(folder ${CMAKE_CURRENT_LIST_DIR}/../.deps/portable ABSOLUTE)
 set(CMAKE_C_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-g++)
-set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include")
+# Its headers are older than the locks that belong to an open file, which Linux has had since 3.15.
+set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include -DF_OFD_GETLK=36 -DF_OFD_SETLK=37")
 set(CMAKE_PREFIX_PATH /usr/lib/x86_64-linux-gnu/cmake /usr/lib/x86_64-linux-gnu)
 
 # Its own specs would put that folder in every program's run path.
