@@ -73,11 +73,12 @@ scheduler:
 
 devicePlugin:
   enabled: true
-  # The agent runs on these nodes, and on those labelled tranche.dev/node=on.
-  nvidiaNodeSelector: {}  # gpu: "on"
+  # The agent runs on nodes with these labels and gpu=on, which `gpu: null` drops; and on those
+  # labelled tranche.dev/node=on.
+  nvidiaNodeSelector: {}
   injection: auto
   runtimeSocket: /run/containerd/containerd.sock
-  nvidiaDriverRoot: /
+  nvidiaDriverRoot: ""  # Found.
   pluginPath: /var/lib/kubelet/device-plugins
   stateDir: /var/lib/tranche
   observeOnly: false

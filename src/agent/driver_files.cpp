@@ -5,6 +5,8 @@
 namespace tranche::agent {
 namespace {
 
+/// A host's own, the GPU Operator's, and GKE's.
+constexpr std::array kRoots{"/", "/run/nvidia/driver", "/home/kubernetes/bin/nvidia"};
 constexpr std::array kLibraryFolders{"usr/lib/x86_64-linux-gnu",
                                      "usr/lib/x86_64-linux-gnu/nvidia/current",
                                      "usr/lib/aarch64-linux-gnu",
@@ -45,6 +47,15 @@ std::optional<fs::path> findIn(const fs::path& root, const std::array<const char
 
 std::optional<fs::path> findLibrary(const fs::path& root, const std::string& name) {
   return findIn(root, kLibraryFolders, name);
+}
+
+fs::path findDriverRoot(const fs::path& hostMount) {
+  for (const fs::path root : kRoots) {
+    if (findLibrary(hostMount / root.relative_path(), "libnvidia-ml.so.1")) {
+      return root;
+    }
+  }
+  return kRoots.front();
 }
 
 std::optional<DriverFiles> findDriverFiles(const fs::path& root, const std::string& version) {

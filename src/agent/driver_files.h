@@ -23,6 +23,9 @@ struct DriverFiles {
 /// Looks in the usual folders under `root`. Empty if there is no such library.
 std::optional<fs::path> findLibrary(const fs::path& root, const std::string& name);
 
+/// The host's name for the first usual place of a driver that has one, or else "/".
+fs::path findDriverRoot(const fs::path& hostMount);
+
 /// Those for compute and video, if libcuda is among them.
 std::optional<DriverFiles> findDriverFiles(const fs::path& root, const std::string& version);
 

@@ -24,6 +24,12 @@ std::string nodeOf(unsigned minor) {
   return fmt::format("nvidia{}", minor);
 }
 
+/// A driver in a container has device nodes of its own.
+fs::path deviceFolderOf(const Settings& settings) {
+  const fs::path own = settings.driverRoot / "dev";
+  return fs::exists(settings.mounted(own) / kSharedNodes.front()) ? own : "/dev";
+}
+
 fs::path specPath(const Folders& folders, const std::string& id) {
   return folders.cdi / fmt::format("tranche-{}.json", id);
 }
@@ -39,11 +45,11 @@ Injection::Injection(const Settings& settings, const TenantFiles& files, const G
       files_(files),
       release_(installRelease(payloads_, libraryFolder() / kLimiterName,
                               ownPath().parent_path() / "tranche")),
-      driverFiles_(settings.simulates
-                       ? simulatedDriverFiles(libraryFolder() / kSimulatorFolder)
-                       : findDriverFiles(settings.driverMount, gpus.driverVersion())),
-      devices_(settings.driverRoot / "dev"),
-      devicesHere_(settings.driverMount / "dev"),
+      driverFiles_(settings.simulates ? simulatedDriverFiles(libraryFolder() / kSimulatorFolder)
+                                      : findDriverFiles(settings.mounted(settings.driverRoot),
+                                                        gpus.driverVersion())),
+      devices_(deviceFolderOf(settings)),
+      devicesHere_(settings.mounted(devices_)),
       minors_(gpus.minors()),
       way_(chooseWay(gpus)) {
   if (settings.simulates) {
@@ -51,8 +57,8 @@ Injection::Injection(const Settings& settings, const TenantFiles& files, const G
   }
   if (way_ == Way::Direct || settings.offersVcuda) {
     if (!driverFiles_) {
-      fail("libcuda.so.", gpus.driverVersion(), " is not under ", settings.driverMount.string(),
-           "; give --driver-root and --driver-mount");
+      fail("libcuda.so.", gpus.driverVersion(), " is not under ", settings.driverRoot.string(),
+           "; give --driver-root, or devicePlugin.nvidiaDriverRoot in the chart");
     }
     driver_ = installDriver(payloads_, *driverFiles_);
   }

@@ -16,7 +16,7 @@ struct Flags {
   std::string deviceConfig;
   std::string nodeConfig;
   std::string way = "auto";
-  std::string driverMount;
+  std::string driverRoot;
   std::string metricsAddress = ":9394";
   std::string vcudaMetricsAddress = ":5678";
   bool onlyDiscovers = false;
@@ -35,8 +35,8 @@ void describe(CLI::App& app, Flags& flags) {
       ->check(CLI::IsMember({"auto", "cdi", "envvar", "direct"}));
   add("--runtime-socket", settings.runtimeSocket, "PATH",
       "To ask the container runtime whether CDI is on");
-  add("--driver-root", settings.driverRoot, "DIR", "Where the host has the driver's files");
-  add("--driver-mount", flags.driverMount, "DIR", "Where the agent sees them (default: the same)");
+  add("--driver-root", flags.driverRoot, "DIR", "Where the host has the driver (default: found)");
+  add("--host-mount", settings.hostMount, "DIR", "Where the agent sees the host's /");
   add("--state-dir", settings.folders.state, "DIR",
       "On disk: grants, and the files that containers mount");
   add("--shared-dir", settings.folders.shared, "DIR", "In memory: ledgers and boards");
@@ -86,13 +86,13 @@ Settings settingsOf(const Flags& flags) {
   for (const Way way : {Way::Cdi, Way::Envvar, Way::Direct}) {
     settings.way = flags.way == nameOf(way) ? way : settings.way;
   }
+  settings.driverRoot =
+      flags.driverRoot.empty() ? findDriverRoot(settings.hostMount) : fs::path(flags.driverRoot);
   Folders& folders = settings.folders;
   for (fs::path* folder :
        {&folders.state, &folders.shared, &folders.kubelet, &folders.cdi, &settings.driverRoot}) {
     *folder = (fs::absolute(*folder) / "").lexically_normal().parent_path();
   }
-  settings.driverMount =
-      flags.driverMount.empty() ? settings.driverRoot : fs::path(flags.driverMount);
   settings.metricsAddress =
       orFail(http::Address::parse(flags.metricsAddress), "--metrics-address: ");
   settings.vcudaMetricsAddress =
@@ -102,8 +102,8 @@ Settings settingsOf(const Flags& flags) {
 
 /// Loads the host's NVML by its path, so that it is the one found by name afterwards.
 void loadHostsNvml(const Settings& settings) {
-  if (const auto library = findLibrary(settings.driverMount, NvmlTable::kLibrary);
-      library && settings.driverMount != "/") {
+  const fs::path root = settings.mounted(settings.driverRoot);
+  if (const auto library = findLibrary(root, NvmlTable::kLibrary); library && root != "/") {
     dlopen(library->c_str(), RTLD_LAZY);
   }
 }

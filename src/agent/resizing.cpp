@@ -73,23 +73,24 @@ kube::Json reportOn(const LocalPod& local, std::span<const Owner* const> owners)
   kube::Json annotations;
   if (!local.applied) {
     annotations = {{kube::kBindPhase, "success"},
-                   {kube::kToAllocate, std::string(local.pod.request.containers.size(), ';')},
-                   {kube::kApplied, kube::formatSizes({})}};
+                   {kube::kToAllocate, std::string(local.pod.request.containers.size(), ';')}};
   }
   placement::Booking booking = local.pod.booked.booking;
-  if (std::ranges::all_of(
-          owners, [&](const Owner* owner) { return wantedBy(*owner, local) == owner->booking; })) {
-    if (local.applied != local.sizes) {
-      annotations[std::string(kube::kApplied)] = kube::formatSizes(local.sizes);
+  kube::Sizes applied = local.applied.value_or(kube::Sizes{});
+  for (const Owner* owner : owners) {
+    const auto size = local.sizes.find(owner->container);
+    if (size == local.sizes.end() || wantedBy(*owner, local) != owner->booking) {
+      continue;
     }
-    for (const Owner* owner : owners) {
-      for (const Slot& slot : owner->room()) {
-        Slot* booked = bookedSlot(booking, owner->position, slot.uuid);
-        if (booked != nullptr && local.sizes.contains(owner->container)) {
-          *booked = slot;
-        }
+    applied[owner->container] = size->second;
+    for (const Slot& slot : owner->room()) {
+      if (Slot* booked = bookedSlot(booking, owner->position, slot.uuid)) {
+        *booked = slot;
       }
     }
+  }
+  if (local.applied != applied) {
+    annotations[std::string(kube::kApplied)] = kube::formatSizes(applied);
   }
   if (booking == local.pod.booked.booking) {
     return annotations.is_null() ? kube::Json() : kube::Json{{"annotations", annotations}};

@@ -31,9 +31,9 @@ struct Settings {
 
   Way way = Way::Auto;
   std::filesystem::path runtimeSocket = "/run/containerd/containerd.sock";
-  /// Where the driver's files are: as the host names it, and as we see it.
+  /// As the host names it.
   std::filesystem::path driverRoot = "/";
-  std::filesystem::path driverMount = "/";
+  std::filesystem::path hostMount = "/";
   bool simulates = false;
   bool offersVcuda = false;
 
@@ -47,6 +47,11 @@ struct Settings {
   http::Address metricsAddress;
   http::Address vcudaMetricsAddress;
   bool withLegacyMetrics = false;
+
+  /// Our name for a path of the host's.
+  std::filesystem::path mounted(const std::filesystem::path& path) const {
+    return hostMount / path.relative_path();
+  }
 };
 
 }  // namespace tranche::agent

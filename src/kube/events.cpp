@@ -52,10 +52,13 @@ void Events::postIfNews(const std::string& topic, std::string_view message, Call
     }
     last->second = now;
   }
-  outbox_.post(Outbox::Rank::Warning, std::move(call), [memory = memory_, topic] {
-    const std::lock_guard lock(memory->mutex);
-    memory->said.erase(topic);
-  });
+  outbox_.post(Outbox::Rank::Warning, std::move(call),
+               [memory = memory_, topic](const Reply& reply) {
+                 if (reply.isWorthRetrying()) {
+                   const std::lock_guard lock(memory->mutex);
+                   memory->said.erase(topic);
+                 }
+               });
 }
 
 Call Events::callFor(std::string_view type, std::string_view kind, const PodRef& subject,

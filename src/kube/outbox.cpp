@@ -17,16 +17,16 @@ constexpr Millis kTrickleGap = 200ms;
 Outbox::Outbox(Transport& api)
     : api_(api), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void Outbox::post(Rank rank, Call call, std::function<void()> onLost) {
+void Outbox::post(Rank rank, Call call, OnFailure onFailure) {
   const std::lock_guard lock(mutex_);
   std::deque<Letter>& queue = queues_[static_cast<size_t>(rank)];
   if (rank != Rank::Chore && queue.size() == kMostEvents) {
-    if (queue.front().onLost) {
-      queue.front().onLost();
+    if (queue.front().onFailure) {
+      queue.front().onFailure({});
     }
     queue.pop_front();
   }
-  queue.push_back({std::move(call), std::move(onLost)});
+  queue.push_back({std::move(call), std::move(onFailure)});
   posted_.notify_one();
 }
 
@@ -42,7 +42,7 @@ void Outbox::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested() &&
          posted_.wait(lock, stop, [&] { return firstWaiting() != queues_.end(); })) {
-    auto [call, onLost] = std::move(firstWaiting()->front());
+    auto [call, onFailure] = std::move(firstWaiting()->front());
     firstWaiting()->pop_front();
     const Millis gap = Clock::now() < tricklesUntil_ ? kTrickleGap : kGap;
     lock.unlock();
@@ -55,11 +55,11 @@ void Outbox::run(const std::stop_token& stop) {
          ++tries) {
       reply = api_.send(call);
     }
-    if (reply.isWorthRetrying() && onLost) {
-      onLost();
-    }
     // The object is gone, or an earlier try got through.
     const bool isMoot = reply.status == 404 || reply.status == 409;
+    if (!reply.isOk() && !isMoot && onFailure) {
+      onFailure(reply);
+    }
     if (pause(gap, stop) && !reply.isOk() && !isMoot) {
       spdlog::warn("{} {}: {}", call.method, call.path, reply.problem());
     }

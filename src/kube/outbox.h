@@ -19,8 +19,11 @@ class Outbox {
 
   explicit Outbox(Transport& api);
 
-  /// `onLost` is called if it is dropped, or if the API server stays away.
-  void post(Rank rank, Call call, std::function<void()> onLost = {});
+  /// Takes the last reply, which is blank if the call was dropped unsent.
+  using OnFailure = std::function<void(const Reply&)>;
+
+  /// It is no failure if the object has gone or changed.
+  void post(Rank rank, Call call, OnFailure onFailure = {});
 
   /// Slows to a trickle for a moment, to leave the API server to work that someone waits for.
   void giveWay();
@@ -33,7 +36,7 @@ class Outbox {
 
   struct Letter {
     Call call;
-    std::function<void()> onLost;
+    OnFailure onFailure;
   };
 
   void run(const std::stop_token& stop);

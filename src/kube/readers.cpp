@@ -77,12 +77,14 @@ Node readNode(const Json& json) {
 NamedQuota readQuota(const Json& json, const DeviceConfig& config) {
   NamedQuota named{textAt(json, "metadata", "namespace"), textAt(json, "metadata", "name"), {}};
   const Json& spec = at(json, "spec");
-  if (const auto memory = quantityAt(at(spec, "hard"), "limits." + config.memoryName)) {
-    named.quota.memory = memory->units * config.memoryFactor;
-  }
-  if (const auto cores = quantityAt(at(spec, "hard"), "limits." + config.coresName)) {
-    named.quota.cores = cores->units;
-  }
+  const auto hard = [&](const std::string& key, int64_t unit = 1) {
+    const auto quantity = quantityAt(at(spec, "hard"), key);
+    return quantity ? std::optional(quantity->units * unit) : std::nullopt;
+  };
+  named.quota.memory = hard("limits." + config.memoryName, config.memoryFactor);
+  named.quota.cores = hard("limits." + config.coresName);
+  named.quota.requestedMemory = hard("requests." + config.memoryName, config.memoryFactor);
+  named.quota.requestedCores = hard("requests." + config.coresName);
   for (const Json& scope : itemsAt(spec, "scopes")) {
     named.quota.scopes.requirements.push_back({textOf(scope), Selector::Test::Exists, {}});
   }

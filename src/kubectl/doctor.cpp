@@ -15,6 +15,12 @@ using kube::annotation;
 using kube::textAt;
 
 constexpr size_t kMostNamed = 10;
+constexpr const char* kOurRefusal = "but it counts";
+
+/// Not of the user's rights, say, or of a namespace that is going.
+bool isOfWebhook(const std::string& reply) {
+  return mentions(reply, kOurRefusal) || mentions(reply, "failed calling webhook");
+}
 
 class Examination {
  public:
@@ -93,7 +99,9 @@ class Examination {
     } else if (tests_.webhookReply.empty()) {
       say("FAIL",
           "a pod that it would refuse got through: the API server cannot reach it, or skips it");
-    } else if (!mentions(tests_.webhookReply, "but it counts")) {
+    } else if (!isOfWebhook(tests_.webhookReply)) {
+      say("note", "it could not be tried: " + tests_.webhookReply);
+    } else if (!mentions(tests_.webhookReply, kOurRefusal)) {
       say("FAIL", tests_.webhookReply);
     }
   }
@@ -207,6 +215,25 @@ class Examination {
           isUrgent ? "FAIL" : "note",
           "these need gpu-manager's daemon; drain their nodes before our agent takes over");
     }
+    checkPaused();
+  }
+
+  /// HAMi's monitor pauses a container for a more important one, and only the monitor resumes it.
+  void checkPaused() {
+    std::map<std::string, std::set<uint64_t>> priorities;
+    for (const Json& pod : survey_.pods) {
+      if (const auto priority = priorityUnderHami(pod, survey_.config)) {
+        priorities[textAt(pod, "spec", "nodeName")].insert(*priority);
+      }
+    }
+    sayOf(
+        survey_.pods,
+        [&](const Json& pod) {
+          const auto priority = priorityUnderHami(pod, survey_.config);
+          return priority && isOnOurNode(pod) &&
+                 *priority > *priorities[textAt(pod, "spec", "nodeName")].begin();
+        },
+        "note", "if HAMi has paused these when its plugin stops, they stay so; make them again");
   }
 
   void checkWayBack() {
@@ -257,14 +284,22 @@ Tests runTests(const Kubectl& kubectl, const Survey& survey) {
                                         {"spec", {{"containers", Json::array({container})}}}});
   // The chart's values may leave some namespaces out, so a few are tried.
   const bool trial = isTrial(survey);
+  bool hasPassed = false;
   for (size_t tried = 0; const Json& space : tests.namespaces) {
-    if (isOurNamespace(space, trial) && tests.webhookReply.empty() && tried++ < kMostNamed) {
+    if (isOurNamespace(space, trial) && tried++ < kMostNamed) {
       const Result<std::string> made = kubectl.run(
           {"create", fmt::format("--raw=/api/v1/namespaces/{}/pods?dryRun=All", nameOf(space)),
            "--filename=-"},
           pod);
       tests.webhookReply = made ? "" : made.error().message();
+      if (isOfWebhook(tests.webhookReply)) {
+        return tests;
+      }
+      hasPassed = hasPassed || made;
     }
+  }
+  if (hasPassed) {
+    tests.webhookReply.clear();
   }
   return tests;
 }

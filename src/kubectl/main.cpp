@@ -22,7 +22,9 @@ struct Flags {
 };
 
 void print(const Flags& flags, const Json& result, std::string (*render)(const Json&)) {
-  fmt::print("{}", flags.json ? kube::toText(result) + "\n" : render(result));
+  // In ASCII, since some terminals obey the controls above it.
+  fmt::print("{}", flags.json ? result.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"
+                              : render(result));
 }
 
 int showTop(const Flags& flags, const Kubectl& kubectl) {

@@ -18,6 +18,8 @@ using kube::textAt;
 using kube::textOf;
 
 constexpr Nanos kPollGap = 100ms;
+constexpr const char* kOvertaken =
+    "another resize of the pod came in between; see kubectl tranche explain";
 
 kube::Size sizeOf(const ResizeOptions& options) {
   kube::Size size;
@@ -78,7 +80,7 @@ class Errand {
     const kube::ResizeAnswer answer =
         kube::parseAnswer(textOf(annotation(pod_, kube::kResizeAnswer)));
     if (answer.id != request_.id) {
-      fail("another resize of the pod came in between; see kubectl tranche explain");
+      fail(kOvertaken);
     }
     if (!answer.refusal.empty()) {
       fail("refused, and nothing has changed: ", answer.refusal);
@@ -91,6 +93,10 @@ class Errand {
         fail(
             "it is booked, but the node's agent has not put it in force yet; see the pod's events");
       }
+    }
+    const placement::Slot inForce = sizeIn(kube::kApplied).appliedTo({});
+    if (request_.size.appliedTo(inForce) != inForce) {
+      fail(kOvertaken);
     }
   }
 

@@ -68,6 +68,19 @@ bool seemsToHaveCards(const Json& node, const kube::DeviceConfig& config) {
          labelOf(node, "feature.node.kubernetes.io/pci-10de.present") == "true";
 }
 
+std::optional<uint64_t> priorityUnderHami(const Json& pod, const kube::DeviceConfig& config) {
+  if (annotation(pod, kube::kBooking).is_null() || !annotation(pod, kube::kApplied).is_null()) {
+    return std::nullopt;
+  }
+  for (const kube::ContainerSpec& container : kube::containersOf(pod)) {
+    std::string_view text = kube::textOf(kube::resourceOf(container.json, config.priorityName));
+    if (const auto priority = consumeNumber(text)) {
+      return priority;
+    }
+  }
+  return 1;
+}
+
 bool usesVcuda(const Json& pod) {
   return std::ranges::any_of(kube::containersOf(pod), [](const kube::ContainerSpec& container) {
     return !kube::resourceOf(container.json, kube::kVcudaCore).is_null();

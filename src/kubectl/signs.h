@@ -23,6 +23,9 @@ bool hasTrialTaint(const Json& node);
 bool isGpuPlugin(const Json& pod);
 bool seemsToHaveCards(const Json& node, const kube::DeviceConfig& config);
 
+/// Whether it runs under HAMi's library. If so, its nvidia.com/priority: the lower comes first.
+std::optional<uint64_t> priorityUnderHami(const Json& pod, const kube::DeviceConfig& config);
+
 bool usesVcuda(const Json& pod);
 bool usesMig(const Json& pod);
 bool usesAnotherVendor(const Json& pod, const kube::DeviceConfig& config);

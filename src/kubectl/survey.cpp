@@ -5,15 +5,40 @@
 #include "base/failure.h"
 
 namespace tranche::kubectl {
+namespace {
 
 using kube::itemsAt;
 using kube::textAt;
+
+/// By an object that no tenant can make, as any can put our labels on a pod or a ConfigMap.
+std::string findHome(const Kubectl& kubectl) {
+  const Result<Json> binding = kubectl.get({"clusterrolebinding", "tranche-agent"});
+  return !binding || itemsAt(*binding, "subjects").empty()
+             ? ""
+             : textAt(itemsAt(*binding, "subjects")[0], "namespace");
+}
+
+kube::DeviceConfig findConfig(const Kubectl& kubectl, const std::string& home) {
+  const auto maps = kubectl.list(
+      {"configmaps", home.empty() ? "--all-namespaces" : "--namespace=" + home,
+       "--selector=app.kubernetes.io/name=tranche,app.kubernetes.io/component=config"});
+  if (!maps || maps->empty()) {
+    return {};
+  }
+  const std::string source = "ConfigMap " + fullNameOf(maps->front());
+  const Json file =
+      orFail(kube::parseJson(textAt(maps->front(), "data", "device-config.yaml")), source, ": ");
+  return orFail(kube::deviceConfigOf(file, source));
+}
+
+}  // namespace
 
 std::vector<const Json*> Survey::ours(std::string_view component) const {
   std::vector<const Json*> found;
   for (const Json& pod : pods) {
     if (labelOf(pod, "app.kubernetes.io/name") == "tranche" &&
-        labelOf(pod, "app.kubernetes.io/component") == component) {
+        labelOf(pod, "app.kubernetes.io/component") == component &&
+        (home.empty() || textAt(pod, "metadata", "namespace") == home)) {
       found.push_back(&pod);
     }
   }
@@ -38,24 +63,15 @@ void Survey::enterInto(scheduler::Books& books) const {
   }
 }
 
-kube::DeviceConfig findConfig(const Kubectl& kubectl) {
-  const auto maps =
-      kubectl.list({"configmaps", "--all-namespaces",
-                    std::string(kOurObjects) + ",app.kubernetes.io/component=config"});
-  if (!maps || maps->empty()) {
-    return {};
-  }
-  const std::string source = "ConfigMap " + fullNameOf(maps->front());
-  const Json file =
-      orFail(kube::parseJson(textAt(maps->front(), "data", "device-config.yaml")), source, ": ");
-  return orFail(kube::deviceConfigOf(file, source));
-}
-
 Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node) {
   if (!node.empty() && !kube::isName(node)) {
     return Error(Quoted{node}, " is not the name of a node");
   }
-  auto config = std::async(std::launch::async, findConfig, kubectl);
+  std::string home;
+  auto config = std::async(std::launch::async, [&] {
+    home = findHome(kubectl);
+    return findConfig(kubectl, home);
+  });
   auto nodes =
       kubectl.list({"nodes", "--field-selector=" + (node.empty() ? "" : "metadata.name=" + node)});
   if (!nodes) {
@@ -70,7 +86,7 @@ Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node) {
   if (!pods) {
     return pods.error();
   }
-  return Survey{std::move(*nodes), std::move(*pods), config.get()};
+  return Survey{std::move(*nodes), std::move(*pods), config.get(), home};
 }
 
 const Json& conditionOf(const Json& object, std::string_view type) {

@@ -6,8 +6,6 @@
 
 namespace tranche::kubectl {
 
-constexpr const char* kOurObjects = "--selector=app.kubernetes.io/name=tranche";
-
 /// The cluster at one moment.
 struct Survey {
   Json::array_t nodes;
@@ -15,6 +13,8 @@ struct Survey {
   Json::array_t pods;
   /// The chart's, or the defaults if it cannot be read.
   kube::DeviceConfig config;
+  /// The chart's namespace. Empty if it is not installed, or the user may not look.
+  std::string home{};
 
   /// The chart's pods: "agent" or "scheduler".
   std::vector<const Json*> ours(std::string_view component) const;
@@ -23,8 +23,6 @@ struct Survey {
   /// Counts as the scheduler does.
   void enterInto(scheduler::Books& books) const;
 };
-
-kube::DeviceConfig findConfig(const Kubectl& kubectl);
 
 /// With `node`, only that and the pods on it.
 Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node = "");

@@ -16,7 +16,12 @@ struct Quota {
   std::optional<int64_t> cores;
   /// Tested against the scopes that a pod is in, as if they were its labels.
   Selector scopes;
+  /// From `requests.*`, which Kubernetes enforces on a pod's spec, and so not on a resize.
+  std::optional<int64_t> requestedMemory{};
+  std::optional<int64_t> requestedCores{};
 };
+
+enum class Purpose { NewPod, Resize };
 
 /// One namespace's quotas, and what its pods hold.
 class QuotaAccount {
@@ -39,13 +44,20 @@ class QuotaAccount {
   }
 
   /// The least that any quota leaves for a pod in these scopes.
-  Use allowance(const Labels& scopes) const {
+  Use allowance(const Labels& scopes, Purpose purpose = Purpose::NewPod) const {
     Use left = kNoQuota;
     for (const auto& [name, quota] : quotas) {
-      if (quota.scopes.matches(scopes)) {
-        const Use held = heldIn(quota.scopes);
-        left.memory = std::min(left.memory, quota.memory ? *quota.memory - held.memory : kPlenty);
-        left.cores = std::min(left.cores, quota.cores ? *quota.cores - held.cores : kPlenty);
+      if (!quota.scopes.matches(scopes)) {
+        continue;
+      }
+      const Use held = heldIn(quota.scopes);
+      const auto holdTo = [&](std::optional<int64_t> memory, std::optional<int64_t> cores) {
+        left.memory = std::min(left.memory, memory ? *memory - held.memory : kPlenty);
+        left.cores = std::min(left.cores, cores ? *cores - held.cores : kPlenty);
+      };
+      holdTo(quota.memory, quota.cores);
+      if (purpose == Purpose::Resize) {
+        holdTo(quota.requestedMemory, quota.requestedCores);
       }
     }
     return left;

@@ -222,7 +222,17 @@ Admission guard(const Json& pod, const Json& old, const std::string& user,
   if (contains(settings.trustedUsers, user) || !isGpuPod(pod, config)) {
     return {};
   }
-  for (const std::string_view key : {kube::kBookedNode, kube::kBooking, kube::kSizes}) {
+  // In a trial, HAMi's scheduler books the pods that name it.
+  if (settings.coexists && textAt(pod, "spec", "schedulerName") == "hami-scheduler") {
+    return {};
+  }
+  // Before Kubernetes 1.28, this label is what brings a pod here.
+  if (kube::at(pod, "metadata", "labels", kube::kBookedNode).is_null() &&
+      !kube::at(old, "metadata", "labels", kube::kBookedNode).is_null()) {
+    return {fmt::format("label {} cannot be removed", kube::kBookedNode), "BookingProtected"};
+  }
+  for (const std::string_view key :
+       {kube::kBookedNode, kube::kBooking, kube::kSizes, kube::kApplied, kube::kResizeAnswer}) {
     if (annotation(pod, key) != annotation(old, key)) {
       return {fmt::format("annotation {} is the scheduler's record of the pod's GPU; {}", key,
                           old.is_null() ? "take it out of the manifest" : "it cannot be changed"),

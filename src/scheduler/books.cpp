@@ -245,10 +245,10 @@ NodeRecord* Books::findNode(std::string_view name) {
   return entry == nodes_.end() || !entry->second.exists ? nullptr : &entry->second;
 }
 
-placement::Use Books::allowance(const kube::Pod& pod) const {
+placement::Use Books::allowance(const kube::Pod& pod, placement::Purpose purpose) const {
   const auto account = accounts_.find(pod.ref.space);
   return account == accounts_.end() ? placement::kNoQuota
-                                    : account->second.allowance(pod.quotaScopes);
+                                    : account->second.allowance(pod.quotaScopes, purpose);
 }
 
 std::vector<const kube::Budget*> Books::budgetsOver(const kube::Pod& pod) const {

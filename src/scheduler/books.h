@@ -126,7 +126,8 @@ class Books {
   const Pods& pods() const { return pods_; }
   const Nodes& nodes() const { return nodes_; }
   const Accounts& accounts() const { return accounts_; }
-  placement::Use allowance(const kube::Pod& pod) const;
+  placement::Use allowance(const kube::Pod& pod,
+                           placement::Purpose purpose = placement::Purpose::NewPod) const;
   std::vector<const kube::Budget*> budgetsOver(const kube::Pod& pod) const;
 
   const std::unordered_set<PodRecord*>& unbound() const { return unbound_; }

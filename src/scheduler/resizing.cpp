@@ -46,9 +46,9 @@ Result<Booking> enlargedBooking(const Books& books, const PodRecord& record) {
   for (placement::Slot& slot : booking[*position]) {
     slot = largerOfEach(slot, pod.resizing->request.size.appliedTo(slot));
   }
-  const Result<> fits =
-      checkGrowth(record.node->node, record.footprint,
-                  footprintOf(booking, pod.request.containers, pod.stage), books.allowance(pod));
+  const Result<> fits = checkGrowth(record.node->node, record.footprint,
+                                    footprintOf(booking, pod.request.containers, pod.stage),
+                                    books.allowance(pod, placement::Purpose::Resize));
   return fits ? Result<Booking>(std::move(booking)) : fits.error();
 }
 
@@ -66,6 +66,7 @@ std::string describe(const kube::ResizeRequest& request) {
 ResizeRuling ruleOn(Books& books, PodRecord& record) {
   const kube::Resizing& resizing = *record.pod.resizing;
   const kube::ResizeRequest& request = resizing.request;
+  Booking before = record.booking;
   const Result<Booking> booking = enlargedBooking(books, record);
   const std::string refusal(booking ? "" : booking.error().message());
   kube::Json annotations{{kube::kResize, nullptr},
@@ -82,7 +83,17 @@ ResizeRuling ruleOn(Books& books, PodRecord& record) {
   return {record.pod.ref,
           {{"resourceVersion", resizing.version}, {"annotations", annotations}},
           refusal.empty(),
-          booking ? describe(request) : refusal};
+          booking ? describe(request) : refusal,
+          std::move(before)};
+}
+
+/// Null if the pod has changed since, and so has been entered afresh.
+PodRecord* subjectOf(Books& books, const ResizeRuling& ruling) {
+  PodRecord* record = books.findPod(ruling.pod.uid);
+  return record != nullptr && record->pod.resizing &&
+                 ruling.patch["resourceVersion"] == record->pod.resizing->version
+             ? record
+             : nullptr;
 }
 
 }  // namespace
@@ -95,6 +106,18 @@ std::vector<ResizeRuling> ruleOnResizes(Books& books) {
     }
   }
   return rulings;
+}
+
+void reopen(Books& books, const ResizeRuling& ruling) {
+  if (PodRecord* record = subjectOf(books, ruling)) {
+    record->isResizeAnswered = false;
+  }
+}
+
+void revoke(Books& books, const ResizeRuling& ruling) {
+  if (PodRecord* record = subjectOf(books, ruling)) {
+    books.rebook(*record, ruling.bookingBefore);
+  }
 }
 
 }  // namespace tranche::scheduler

@@ -85,13 +85,16 @@ void Service::answerResizes(Leadership::Term term) {
     kube::Call call = kube::patchPod(ruling.pod, ruling.patch);
     call.path += fmt::format("?timeout={}ms", kBindingTimeout.count());
     call.maySend = [this, term] { return leadership_.term() == term; };
-    outbox_.post(kube::Outbox::Rank::Urgent, std::move(call), [this, uid = ruling.pod.uid] {
-      books_.with([&](Books& books) {
-        if (PodRecord* record = books.findPod(uid)) {
-          record->isResizeAnswered = false;
-        }
-      });
-    });
+    outbox_.post(
+        kube::Outbox::Rank::Urgent, std::move(call), [this, ruling](const kube::Reply& reply) {
+          const bool mayRetry = reply.isWorthRetrying();
+          books_.with(
+              [&](Books& books) { mayRetry ? reopen(books, ruling) : revoke(books, ruling); });
+          if (!mayRetry) {
+            events_.warn(ruling.pod, "ResizeRefused",
+                         "the answer cannot be written: " + reply.problem());
+          }
+        });
     if (ruling.isAllowed) {
       events_.note(ruling.pod, "Resizing", ruling.account);
     } else {

@@ -112,6 +112,14 @@ TEST(DriverFiles, OnlyThoseOfTheRunningVersionAreTaken) {
   EXPECT_FALSE(findDriverFiles(root.path(), "590.3"));
 }
 
+TEST(Driver, IsFoundWhereTheGpuOperatorPutsIt) {
+  const Scratch host;
+  EXPECT_EQ(findDriverRoot(host.path()), "/");
+  fs::create_directories(host / "run/nvidia/driver/usr/lib64");
+  writeFile(host / "run/nvidia/driver/usr/lib64/libnvidia-ml.so.1", "");
+  EXPECT_EQ(findDriverRoot(host.path()), "/run/nvidia/driver");
+}
+
 TEST(NodeConfig, ThisNodesKeysOverrideAndMistakesAreNamed) {
   const Scratch scratch;
   const auto read = [&](const std::string& keys) {

@@ -66,6 +66,16 @@ TEST_F(Resized, AShrinkKeepsItsRoomUntilALaterAuditFindsItFree) {
   EXPECT_EQ(report()["annotations"][kube::kBooking], booking(0, 2000, 10));
 }
 
+TEST_F(Resized, AContainerThatWaitsDoesNotHoldBackTheReportOnAnother) {
+  add(pod.annotate(kube::kSizes, kube::formatSizes({{"app0", {2000, {}}}, {"other", {9000, {}}}})));
+  EXPECT_EQ(apply(), "");
+  Owner other = *tenant.owner;
+  other.container = "other";
+  const std::array<const Owner*, 2> owners{&*tenant.owner, &other};
+  EXPECT_EQ(reportOn(state.pods.at("uid-pod"), owners)["annotations"][kube::kApplied],
+            R"({"app0":{"memory":2000}})");
+}
+
 TEST_F(Resized, ForgedSizesTakeNobodysRoom) {
   grant(sharePod("neighbour", 6000).bookedOn("n", booking(0, 6000)));
   allow({9000, {}}, 8000);

@@ -168,9 +168,10 @@ TEST_F(Migration, TrialCutOverAndTheWayBack) {
   expectHamiUntouched();
 
   cluster().kubectl({"delete", "mutatingwebhookconfiguration", "hami-webhook"});
-  install("simulate=true");
   cluster().kubectl({"taint", "node", kNode, "tranche.dev/trial-"});
-  cluster().kubectl({"label", "namespace", "default", "tranche.dev/pods-", "hami.io/webhook-"});
+  cluster().kubectl({"label", "namespace", "default", "hami.io/webhook-"});
+  install("simulate=true");
+  cluster().kubectl({"label", "namespace", "default", "tranche.dev/pods-"});
   EXPECT_THAT(awaitHealth(),
               ContainsRegex("before going back[^\n]*\n +default/too-big\n[^\n]*\n +default/trial"));
   create(PodJson("cut-over", {{"gpumem", "3000"}}).with("/spec/schedulerName", "hami-scheduler"));
@@ -179,10 +180,8 @@ TEST_F(Migration, TrialCutOverAndTheWayBack) {
   EXPECT_EQ(top["cards"][0]["memory"]["booked"], 16000);
   EXPECT_EQ(top["cards"][1]["memory"]["booked"], 16000);
 
-  ASSERT_EQ(helm({"uninstall", "tranche"}).status, 0);
-  ASSERT_TRUE(soon([&] {
-    return cluster().kubectl({"get", "pods", "--namespace=kube-system"}).empty();
-  }));
+  ASSERT_EQ(helm({"uninstall", "tranche", "--wait", "--cascade=foreground"}).status, 0);
+  EXPECT_EQ(cluster().kubectl({"get", "pods", "--namespace=kube-system"}), "");
   startHamisPlugin();
   restartContainerOf("trial");
   expectHeldTo("trial", 6000);

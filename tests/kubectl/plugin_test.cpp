@@ -93,6 +93,26 @@ TEST_F(Surveyed, TheDoctorFindsARuntimeThatCannotInjectAndAWebhookThatIsNotCalle
               HasSubstr("cdi cannot work\\x1b[2J\n"));
 }
 
+TEST_F(Surveyed, TheDoctorBlamesTheWebhookOnlyForWhatTheWebhookDid) {
+  tests.webhookReply = "pods is forbidden";
+  EXPECT_THAT(findings("note"), ElementsAre("webhook:"));
+  tests.webhookReply = "failed calling webhook";
+  EXPECT_THAT(findings(), ElementsAre("webhook:"));
+}
+
+TEST_F(Surveyed, TheDoctorNamesThePodsThatHamiMayLeavePaused) {
+  add(sharePod("batch", 1).bookedOn("n", "GPU-n-0,NVIDIA,1,0:;"));
+  EXPECT_THAT(findings("note"), IsEmpty());
+  add(PodJson("urgent", {{"gpu", "1"}, {"priority", "0"}}).bookedOn("n", "GPU-n-0,NVIDIA,1,0:;"));
+  EXPECT_THAT(findings("note"), ElementsAre("others: default/batch"));
+}
+
+TEST_F(Surveyed, ATenantsPodWithOurLabelsIsNotOurs) {
+  survey.home = "default";
+  add(ours("agent").with("/metadata/namespace", "tenant"));
+  EXPECT_THAT(survey.ours("agent"), ElementsAre(&survey.pods[1]));
+}
+
 TEST_F(Surveyed, TheDoctorKnowsTheLabelsOfATrialAndWhatItLeavesBehind) {
   const Json settled =
       std::exchange(survey.pods[0], ours("scheduler", {"--cert-file=x", "--coexist"}));

@@ -70,13 +70,26 @@ TEST_F(Values, TyposAndWhatCannotBeHonouredAreRefusedWithTheReason) {
   expectRefusal("device-config: {content: 'other: {}'}", "no section nvidia");
   expectRefusal("scheduler: {admissionWebhook: {failurePolicy: Fail}}", "would block every pod",
                 "1.27");
+  expectRefusal(
+      R"(scheduler: {admissionWebhook: {failurePolicy: Fail, manageNamespaceSelector: false,
+                                 namespaceSelector: {matchLabels: {a: b}}}})",
+      "would block every pod", "1.27");
+  expectRefusal("{coexist: true, scheduler: {admissionWebhook: {customURL: {enabled: true}}}}",
+                "that port is HAMi's");
+}
+
+TEST_F(Values, TheNodeSelectorAddsToHamisDefaultUnlessThatIsDropped) {
+  EXPECT_THAT(render("devicePlugin: {nvidiaNodeSelector: {pool: a}}"), HasSubstr(R"({key: "gpu")"));
+  EXPECT_THAT(render("devicePlugin: {nvidiaNodeSelector: {pool: a, gpu: null}}"),
+              AllOf(HasSubstr(R"({key: "pool")"), Not(HasSubstr(R"({key: "gpu")"))));
 }
 
 TEST_F(Values, ATrialTakesNoneOfHamisNames) {
-  EXPECT_THAT(render("coexist: true"),
-              AllOf(HasSubstr("--scheduler-name=tranche\n"), Not(HasSubstr("hami-scheduler")),
-                    Not(HasSubstr("hami-device-plugin")), Not(HasSubstr("nodePort")),
-                    Not(HasSubstr(R"({key: "gpu")"))));
+  EXPECT_THAT(
+      render("{coexist: true, devicePlugin: {migStrategy: mixed}}"),
+      AllOf(HasSubstr("--scheduler-name=tranche\n"),
+            Not(testing::ContainsRegex("[^']hami-scheduler")), Not(HasSubstr("hami-device-plugin")),
+            Not(HasSubstr("nodePort")), Not(HasSubstr(R"({key: "gpu")"))));
 }
 
 TEST_F(Values, EachKubernetesGetsItsFormOfSchedulerConfiguration) {

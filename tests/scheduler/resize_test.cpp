@@ -15,7 +15,7 @@ class Resizes : public Planned {
     pod = occupy("n-0", 4000, 30).annotate(kube::kApplied, "{}");
   }
 
-  Json request(const std::string& text) {
+  scheduler::ResizeRuling request(const std::string& text) {
     pod = PodJson(pod)
               .annotate(kube::kResize, text)
               .with("/metadata/resourceVersion", std::to_string(++version_));
@@ -23,7 +23,7 @@ class Resizes : public Planned {
     const std::vector<scheduler::ResizeRuling> rulings = scheduler::ruleOnResizes(books);
     EXPECT_EQ(rulings.size(), 1);
     EXPECT_EQ(rulings.at(0).patch["resourceVersion"], std::to_string(version_));
-    return rulings.at(0).patch;
+    return rulings.at(0);
   }
 
   /// The refusal. The answer is written to the pod, as the API server would.
@@ -32,7 +32,7 @@ class Resizes : public Planned {
   }
 
   std::string answerTo(const std::string& text) {
-    const Json patch = request(text);
+    const Json patch = request(text).patch;
     Json metadata = pod.json()["metadata"];
     metadata.merge_patch(patch);
     observe(pod.with("/metadata", metadata));
@@ -70,6 +70,24 @@ TEST_F(Resizes, WhatDoesNotFitIsRefusedAndChangesNothing) {
   EXPECT_EQ(ask({3000, {}}), "");
 }
 
+TEST_F(Resizes, AQuotaOnRequestsBindsAResizeAndIsOtherwiseKubernetes) {
+  Json quota = quotaJson("q", {});
+  quota["spec"]["hard"]["requests.nvidia.com/gpumem"] = "5000";
+  books.put(kube::readQuota(quota, config));
+  EXPECT_EQ(ask({5001, {}}), "the namespace's quota has 1000 of the further 1001 MiB free");
+  EXPECT_EQ(books.allowance(kube::readPod(pod, config)), placement::kNoQuota);
+}
+
+TEST_F(Resizes, ALostAnswerIsGivenAgainAndOneThatIsRejectedHoldsNoRoom) {
+  const scheduler::ResizeRuling ruling = request(kube::formatResize({"id", "app0", {9000, {}}}));
+  scheduler::reopen(books, ruling);
+  const std::vector<scheduler::ResizeRuling> again = scheduler::ruleOnResizes(books);
+  ASSERT_EQ(again.size(), 1);
+  scheduler::revoke(books, again[0]);
+  EXPECT_EQ(usedOn("n").memory, 4000);
+  EXPECT_THAT(scheduler::ruleOnResizes(books), IsEmpty());
+}
+
 TEST_F(Resizes, ARequestThatCannotBeMeantIsAnswered) {
   EXPECT_THAT(ask({1000, {}}, "other"), HasSubstr("no container \"other\" with a GPU"));
   EXPECT_THAT(answerTo("4Gi"), HasSubstr("not a JSON object"));
@@ -98,6 +116,20 @@ TEST_F(Resizes, SizesAreStrippedFromNewPodsAndGuardedAfterwards) {
   Json forged = PodJson(pod).annotate(kube::kSizes, R"({"app0":{"memory":16000}})");
   EXPECT_THAT(scheduler::guard(forged, pod, "user", settings, config).denial,
               HasSubstr("tranche.dev/sizes"));
+  EXPECT_THAT(
+      scheduler::guard(PodJson(pod).annotate(kube::kApplied, "x"), pod, "user", settings, config)
+          .denial,
+      HasSubstr("tranche.dev/applied"));
+  EXPECT_THAT(scheduler::guard(pod, PodJson(pod).with("/metadata/labels/hami.io~1vgpu-node", "n"),
+                               "user", settings, config)
+                  .denial,
+              HasSubstr("cannot be removed"));
+  settings.coexists = true;
+  EXPECT_EQ(scheduler::guard(PodJson(pod).with("/spec/schedulerName", "hami-scheduler"), {}, "hami",
+                             settings, config)
+                .denial,
+            "");
+  settings.coexists = false;
   admit(forged);
   EXPECT_THAT(forged["metadata"]["annotations"], IsEmpty());
 }

@@ -24,6 +24,11 @@ metadata:
   {{- end }}
 {{- end }}
 
+{{/* Takes the result of a lookup. Empty if another owner has the name. */}}
+{{- define "tranche.mayTake" -}}
+{{- if or (empty .) (eq (dig "metadata" "labels" "app.kubernetes.io/name" "" .) "tranche") }}yes{{ end }}
+{{- end }}
+
 {{/* Takes the component. */}}
 {{- define "tranche.selector" -}}
 {app.kubernetes.io/name: tranche, app.kubernetes.io/component: {{ . }}}

@@ -1,7 +1,6 @@
 {{- $values := .Values.devicePlugin }}
 {{- if $values.enabled }}
 {{- $kubelet := dir (clean $values.pluginPath) }}
-{{- $driverRoot := $values.nvidiaDriverRoot | default "/" }}
 {{- $toolkit := $values.gpuOperatorToolkitReady | default dict }}
 {{- $folders := dict
   "state" $values.stateDir "shared" "/dev/shm/tranche" "cdi" "/var/run/cdi"
@@ -10,8 +9,11 @@
 {{- /* A node must match one of these. Beside HAMi, its label is not ours to go by. */}}
 {{- $selectors := list (dict "tranche.dev/node" "on") }}
 {{- if not .Values.coexist }}
-{{- $usual := .Values.simulate | ternary (dict "kubernetes.io/os" "linux") (dict "gpu" "on") }}
-{{- $selector := $values.nvidiaNodeSelector | default $values.nvidianodeSelector | default $usual }}
+{{- $selector := dict "kubernetes.io/os" "linux" }}
+{{- if not .Values.simulate }}{{ $_ := set $selector "gpu" "on" }}{{ end }}
+{{- range $key, $value := $values.nvidiaNodeSelector | default $values.nvidianodeSelector }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $selector $key }}{{ else }}{{ $_ := set $selector $key $value }}{{ end }}
+{{- end }}
 {{- $managed := .Values.global.managedNodeSelectorEnable | default false | ternary (.Values.global.managedNodeSelector | default dict) dict }}
 {{- $selectors = append $selectors (merge dict $selector $managed (.Values.scheduler.nodeLabelSelector | default dict)) }}
 {{- end }}
@@ -61,10 +63,13 @@ spec:
             - --node-config-file=/etc/tranche-nodes/config.json
             - --injection={{ $values.injection }}
             {{- range $flag, $path := dict
-              "kubelet-dir" $kubelet "state-dir" $values.stateDir "driver-root" $driverRoot
-              "driver-mount" (clean (print "/host/" $driverRoot)) "toolkit-cdi-dir" "/host/etc/cdi"
+              "kubelet-dir" $kubelet "state-dir" $values.stateDir "host-mount" "/host"
+              "toolkit-cdi-dir" "/host/etc/cdi"
               "runtime-socket" (clean (print "/host/" (regexReplaceAll "^/var/run/" $values.runtimeSocket "/run/"))) }}
             - {{ printf "--%s=%s" $flag $path | quote }}
+            {{- end }}
+            {{- with $values.nvidiaDriverRoot }}
+            - {{ printf "--driver-root=%s" . | quote }}
             {{- end }}
             {{- range $flag, $isOn := dict
               "simulate" .Values.simulate "gpu-manager" .Values.gpuManager "legacy-metrics" .Values.legacyMetrics
@@ -111,9 +116,13 @@ spec:
         {{- end }}
 {{- end }}
 {{- if and $values.createRuntimeClass $values.runtimeClassName (not .Values.coexist) }}
+{{- $version := lt (include "tranche.minor" . | int) 20 | ternary "node.k8s.io/v1beta1" "node.k8s.io/v1" }}
+{{- /* HAMi's outlives its release. */}}
+{{- if include "tranche.mayTake" (lookup $version "RuntimeClass" "" $values.runtimeClassName) }}
 ---
-apiVersion: node.k8s.io/{{ lt (include "tranche.minor" . | int) 20 | ternary "v1beta1" "v1" }}
+apiVersion: {{ $version }}
 kind: RuntimeClass
 {{ include "tranche.metadata" (list . $values.runtimeClassName (dict "isGlobal" true)) }}
 handler: nvidia
+{{- end }}
 {{- end }}

@@ -6,13 +6,18 @@
 {{- $noMig := "tranche does not share MIG cards; keep HAMi for those nodes, with coexist=true" }}
 {{- $noVendors := "tranche shares NVIDIA cards only; keep HAMi for the others, with coexist=true" }}
 {{- $noSwitch := "the NVIDIA toolkit's switch for it is not offered" }}
-{{- $isScoped := or .Values.coexist $webhook.namespaceSelector.matchLabels $webhook.objectSelector.matchLabels }}
+{{- $isScoped := or $webhook.objectSelector.matchLabels
+  (and $webhook.namespaceSelector.matchLabels (ne (toString $webhook.manageNamespaceSelector) "false")) }}
+{{- /* In a trial, HAMi goes on serving what we do not. */}}
+{{- $isAlone := not .Values.coexist }}
 
 {{- $refusals := list
-  (list "devicePlugin.migStrategy" (ne ($plugin.migStrategy | default "none") "none") $noMig)
-  (list "devices.ascend.enabled" (dig "ascend" "enabled" false .Values.devices) $noVendors)
-  (list "devices.iluvatar.enabled" (dig "iluvatar" "enabled" false .Values.devices) $noVendors)
-  (list "dra.enabled" (.Values.dra | default dict).enabled "tranche has no DRA driver")
+  (list "devicePlugin.migStrategy" (and $isAlone (ne ($plugin.migStrategy | default "none") "none")) $noMig)
+  (list "devices.ascend.enabled" (and $isAlone (dig "ascend" "enabled" false .Values.devices)) $noVendors)
+  (list "devices.iluvatar.enabled" (and $isAlone (dig "iluvatar" "enabled" false .Values.devices)) $noVendors)
+  (list "dra.enabled" (and $isAlone (.Values.dra | default dict).enabled) "tranche has no DRA driver")
+  (list "scheduler.admissionWebhook.customURL" (and .Values.coexist $webhook.customURL.enabled (eq (int $webhook.customURL.port) (int $scheduler.service.schedulerPort)))
+    "in a trial that port is HAMi's; give one that leads to the Service tranche-scheduler, or turn it off")
   (list "devicePlugin.gdsEnabled" $plugin.gdsEnabled $noSwitch)
   (list "devicePlugin.mofedEnabled" $plugin.mofedEnabled $noSwitch)
   (list "devicePlugin.gdrcopyEnabled" $plugin.gdrcopyEnabled $noSwitch)
@@ -57,12 +62,12 @@
 {{- fail (printf "devicePlugin.nodeConfiguration.config: %s" ($nodes.Error | default "it has no list nodeconfig")) }}
 {{- end }}
 {{- range $nodes.nodeconfig }}
-{{- if ne (.operatingmode | default "hami-core") "hami-core" }}
+{{- if and $isAlone (ne (.operatingmode | default "hami-core") "hami-core") }}
 {{- fail (printf "devicePlugin.nodeConfiguration.config: node %v has operatingmode %v: %s" .name .operatingmode $noMig) }}
 {{- end }}
 {{- end }}
 
-{{- if not .Values.coexist }}
+{{- if $isAlone }}
 {{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "").items }}
 {{- $name := .metadata.name }}
 {{- range .webhooks }}

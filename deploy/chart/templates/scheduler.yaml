@@ -59,6 +59,8 @@ spec:
             - {{ printf "--trusted-user=%s" . | quote }}
             {{- end }}
             {{- if $values.admissionWebhook.enabled }}
+            {{- /* The kubelet's port, which a managed cluster's firewall always lets the API server reach. */}}
+            - --webhook-address=:10250
             - --cert-file=/etc/tranche-tls/tls.crt
             - --key-file=/etc/tranche-tls/tls.key
             {{- end }}
@@ -70,7 +72,7 @@ spec:
             {{- end }}
             {{- include "tranche.extraArgs" $values.extender.extraArgs | indent 12 }}
           ports:
-            - {name: webhook, containerPort: 9443}
+            - {name: webhook, containerPort: 10250}
             - {name: metrics, containerPort: {{ include "tranche.metricsPort" . }}}
           {{- include "tranche.probes" "metrics" | nindent 10 }}
           resources: {{ toJson $values.extender.resources }}

@@ -49,8 +49,7 @@ spec:
 {{- end }}
 {{- if .Values.gpuManager }}
 {{- /* While gpu-manager still runs on other nodes, the name is its own. */}}
-{{- $held := lookup "v1" "Service" (include "tranche.namespace" .) "gpu-manager-metric" }}
-{{- if eq (dig "metadata" "labels" "app.kubernetes.io/name" (empty $held | ternary "tranche" "") $held) "tranche" }}
+{{- if include "tranche.mayTake" (lookup "v1" "Service" (include "tranche.namespace" .) "gpu-manager-metric") }}
 ---
 apiVersion: v1
 kind: Service

@@ -90,9 +90,14 @@ webhooks:
     matchConditions:
       - name: is-not-trusted
         expression: {{ printf "!(request.userInfo.username in %s)" (include "tranche.trustedUsers" .) | quote }}
+      {{- if .Values.coexist }}
+      - name: is-not-hamis
+        expression: "!has(object.spec.schedulerName) || object.spec.schedulerName != 'hami-scheduler'"
+      {{- end }}
       - name: changes-a-booking
         expression: >-
-          ['hami.io/vgpu-node', 'hami.io/vgpu-devices-allocated', 'tranche.dev/sizes'].exists(key,
+          ['hami.io/vgpu-node', 'hami.io/vgpu-devices-allocated', 'tranche.dev/sizes',
+           'tranche.dev/applied', 'tranche.dev/resize-answer'].exists(key,
             (has(object.metadata.annotations) && key in object.metadata.annotations ?
               object.metadata.annotations[key] : '') !=
             (oldObject != null && has(oldObject.metadata.annotations) &&
