@@ -26,6 +26,7 @@ struct PodRef {
 struct Resizing {
   ResizeRequest request;
   Sizes sizes;
+  placement::Booking booking;
   /// Our agent gave the pod its cards.
   bool isGranted = false;
   /// The pod's resourceVersion.

@@ -151,8 +151,8 @@ void readSizes(const Json& json, Pod& pod) {
   }
   if (const Json& request = annotation(json, kResize); request.is_string()) {
     pod.resizing = std::make_shared<Resizing>(Resizing{
-        parseResize(textOf(request)), std::move(sizes), annotation(json, kApplied).is_string(),
-        textAt(json, "metadata", "resourceVersion")});
+        parseResize(textOf(request)), std::move(sizes), pod.booked.booking,
+        annotation(json, kApplied).is_string(), textAt(json, "metadata", "resourceVersion")});
   }
 }
 

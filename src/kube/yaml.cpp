@@ -19,10 +19,10 @@ Json toJson(const YAML::Node& node, int depth, int& valuesLeft) {
   if (--valuesLeft < 0 || depth > kDeepestJson) {
     throw YAML::Exception(node.Mark(), "too large or too deeply nested");
   }
-  Json json;
-  if (node.IsScalar()) {
-    json = node.Scalar();
-  }
+  Json json = node.IsScalar()     ? Json(node.Scalar())
+              : node.IsSequence() ? Json::array()
+              : node.IsMap()      ? Json::object()
+                                  : Json();
   for (const auto& item : node) {
     if (!node.IsMap()) {
       json.push_back(toJson(item, depth + 1, valuesLeft));

@@ -14,7 +14,7 @@ using placement::Booking;
 
 /// Where the container stands in the pod's booking.
 Result<size_t> positionOf(const PodRecord& record) {
-  const auto& [request, sizes, isGranted, version] = *record.pod.resizing;
+  const auto& [request, sizes, booking, isGranted, version] = *record.pod.resizing;
   const std::vector<placement::Container>& containers = record.pod.request.containers;
   const auto container =
       std::ranges::find(containers, request.container, &placement::Container::name);
@@ -27,7 +27,7 @@ Result<size_t> positionOf(const PodRecord& record) {
   if (container->role == placement::Role::Init) {
     return Error("an init container cannot be resized");
   }
-  if (!isGranted || record.booking.size() != containers.size()) {
+  if (!isGranted || booking.size() != containers.size() || !record.pod.booked.damage.empty()) {
     return Error("the pod has not started yet, or was set up by another device plugin");
   }
   return container - containers.begin();
@@ -66,7 +66,6 @@ std::string describe(const kube::ResizeRequest& request) {
 ResizeRuling ruleOn(Books& books, PodRecord& record) {
   const kube::Resizing& resizing = *record.pod.resizing;
   const kube::ResizeRequest& request = resizing.request;
-  Booking before = record.booking;
   const Result<Booking> booking = enlargedBooking(books, record);
   const std::string refusal(booking ? "" : booking.error().message());
   kube::Json annotations{{kube::kResize, nullptr},
@@ -83,8 +82,7 @@ ResizeRuling ruleOn(Books& books, PodRecord& record) {
   return {record.pod.ref,
           {{"resourceVersion", resizing.version}, {"annotations", annotations}},
           refusal.empty(),
-          booking ? describe(request) : refusal,
-          std::move(before)};
+          booking ? describe(request) : refusal};
 }
 
 /// Null if the pod has changed since, and so has been entered afresh.
@@ -115,8 +113,8 @@ void reopen(Books& books, const ResizeRuling& ruling) {
 }
 
 void revoke(Books& books, const ResizeRuling& ruling) {
-  if (PodRecord* record = subjectOf(books, ruling)) {
-    books.rebook(*record, ruling.bookingBefore);
+  if (PodRecord* record = subjectOf(books, ruling); record != nullptr && ruling.isAllowed) {
+    books.rebook(*record, record->pod.resizing->booking);
   }
 }
 

@@ -13,7 +13,6 @@ struct ResizeRuling {
   bool isAllowed;
   /// For an event.
   std::string account;
-  placement::Booking bookingBefore;
 };
 
 /// Rules on each request once. Growth is booked at once. A shrink frees nothing: the agent lowers

@@ -120,6 +120,13 @@ TEST(Driver, IsFoundWhereTheGpuOperatorPutsIt) {
   EXPECT_EQ(findDriverRoot(host.path()), "/run/nvidia/driver");
 }
 
+TEST(NodeConfig, AnEmptyListOrSectionIsNoMistake) {
+  const Scratch scratch;
+  writeFile(scratch / "config", "{nodeconfig: [], nvidia: {}}");
+  EXPECT_TRUE(kube::readNodeConfig(scratch / "config", "n", {}));
+  EXPECT_TRUE(kube::readDeviceConfig(scratch / "config"));
+}
+
 TEST(NodeConfig, ThisNodesKeysOverrideAndMistakesAreNamed) {
   const Scratch scratch;
   const auto read = [&](const std::string& keys) {

@@ -71,10 +71,6 @@ class Shipped : public OnGpuNode {
     return cluster().send("GET", podPath(pod) + "/log").body;
   }
 
-  Json slotsOnNode() {
-    return cluster().get(kNodes + "/" + kNode)["status"]["allocatable"]["nvidia.com/gpu"];
-  }
-
  private:
   bool isUp_ = false;
 };

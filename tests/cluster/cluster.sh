@@ -124,8 +124,8 @@ load() {
   cp -a "$dir/image" "$root"
   cp --remove-destination "$1" "$root/bin/"
   # With those that the driver, libtranche.so and tranche need.
-  { LD_PRELOAD="libdl.so.2 libpthread.so.0 libm.so.6 librt.so.1" ldd "$1" 2>/dev/null || true; } |
-    { grep -o '/[^ ]*' || true; } | xargs -r cp --parents --target-directory "$root"
+  { LD_PRELOAD="libdl.so.2 libpthread.so.0 libm.so.6 librt.so.1" ldd "$1" /bin/true 2>/dev/null || true; } |
+    grep -oP '\s\K/\S+' | sort -u | xargs cp --parents --target-directory "$root"
   # Like NVIDIA's own images, it asks for every card.
   "$here/../../packaging/oci_image.sh" "$root" "$2" '["sleep", "inf"]' NVIDIA_VISIBLE_DEVICES=all \
     >"$root.tar"

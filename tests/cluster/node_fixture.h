@@ -61,6 +61,10 @@ class OnGpuNode : public OnCluster {
     })) << cluster().eventsOf(name);
   }
 
+  Json slotsOnNode() {
+    return cluster().get(kNodes + "/" + kNode)["status"]["allocatable"]["nvidia.com/gpu"];
+  }
+
   static bool metricBecomes(double value, const std::string& name, const std::string& label = "") {
     return soon([&] { return sumOf(GpuNode::metrics(), name, label) == value; });
   }

@@ -131,7 +131,7 @@ TEST_F(Restarts, APreviousPluginsContainerCanRestartAndKeepsItsCard) {
     previous.offer({uuidOf(0)});
     ASSERT_TRUE(soon([&] {
       previous.keepRegistered();
-      return cluster().get(kNodes + "/" + kNode)["status"]["allocatable"]["nvidia.com/gpu"] == "1";
+      return slotsOnNode() == "1";
     }));
     run(uninvited("inherited", {{"gpu", "1"}}));
     cluster().kubectl({"wait", "--for=condition=Ready", "pod/inherited"});
@@ -140,6 +140,7 @@ TEST_F(Restarts, APreviousPluginsContainerCanRestartAndKeepsItsCard) {
   EXPECT_TRUE(getsEvent("inherited", "Inherited"));
   restartContainerOf("inherited");
   EXPECT_EQ(node().shell("inherited", "echo -n $GIVEN"), uuidOf(0));
+  ASSERT_TRUE(soon([&] { return slotsOnNode() == "21"; }));
   run(PodJson("new", {{"gpumem", "1000"}}));
   EXPECT_THAT(node().findingsOf("new"), isHeldTo(testing::ElementsAre(1), 1000));
 }
@@ -147,9 +148,7 @@ TEST_F(Restarts, APreviousPluginsContainerCanRestartAndKeepsItsCard) {
 TEST_F(Restarts, PodsThatTheKubeletFailedWithNoAgentAreReplaced) {
   node().startAgent();
   node().stopAgent(SIGKILL);
-  ASSERT_TRUE(soon([&] {
-    return cluster().get(kNodes + "/" + kNode)["status"]["allocatable"]["nvidia.com/gpu"] == "0";
-  }));
+  ASSERT_TRUE(soon([&] { return slotsOnNode() == "0"; }));
   cluster().call("POST", "/api/v1/namespaces/default/configmaps",
                  {{"metadata", {{"name", "owner"}}}});
   const Json owner =

@@ -60,7 +60,8 @@ TEST_F(Packages, NoProgramInTheTarballNeedsANewerGlibcOrThisMachine) {
   for (const char* file : {"bin/tranche", "bin/kubectl-tranche", "lib/libtranche.so",
                            "lib/tranche/sim/libcuda.so.1", "lib/tranche/sim/libnvidia-ml.so.1"}) {
     EXPECT_THAT(
-        outputOf({"readelf", "--dynamic", "--version-info", tree / file}),
+        outputOf({"readelf", "--dynamic", tree / file}) +
+            outputOf({"nm", "--dynamic", "--undefined-only", tree / file}),
         AllOf(HasSubstr("GLIBC_2."),
               testing::Not(ContainsRegex("GLIBC_2.(1[89]|[2-9][0-9])|GLIBCXX|RPATH|RUNPATH"))))
         << file;

@@ -93,6 +93,10 @@ spec:
           args:
             - --config=/etc/tranche/kube-scheduler.yaml
             - --authentication-skip-lookup
+            {{- if ge $minor 28 }}
+            {{- /* It takes a pod with gpumem for one that no new node or slot could help. */}}
+            - --pod-max-in-unschedulable-pods-duration=10s
+            {{- end }}
             {{- include "tranche.extraArgs" $values.kubeScheduler.extraNewArgs | indent 12 }}
           livenessProbe: {httpGet: {scheme: HTTPS, path: /healthz, port: 10259}, timeoutSeconds: 15, failureThreshold: 8}
           resources: {{ toJson $values.kubeScheduler.resources }}
