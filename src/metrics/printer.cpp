@@ -6,6 +6,18 @@
 #include <utility>
 
 namespace tranche::metrics {
+namespace {
+
+prometheus::MetricType typeOf(std::string_view name) {
+  // promtool objects to a gauge of such a name, and HAMi has one.
+  if (name.ends_with("_count")) {
+    return prometheus::MetricType::Untyped;
+  }
+  return name.starts_with("tranche_") && name.ends_with("_total") ? prometheus::MetricType::Counter
+                                                                  : prometheus::MetricType::Gauge;
+}
+
+}  // namespace
 
 std::vector<Dialect> hamiDialects(bool withLegacy) {
   return withLegacy ? std::vector{Dialect::Current, Dialect::Legacy}
@@ -35,18 +47,13 @@ void Printer::printEach(Names names, const char* help, size_t rows,
   }
   const std::string name = pick(names);
   const bool isOurs = name.starts_with("tranche_");
-  std::vector<prometheus::MetricFamily> family{{name,
-                                                help,
-                                                isOurs && name.ends_with("_total")
-                                                    ? prometheus::MetricType::Counter
-                                                    : prometheus::MetricType::Gauge,
-                                                {}}};
+  std::vector<prometheus::MetricFamily> family{{name, help, typeOf(name), {}}};
   std::vector<prometheus::ClientMetric>& batch = family.front().metric;
   bool isFirstBatch = true;
   for (size_t row = 0; row < rows; ++row) {
     if (const Sample sample = sampleOf(row); sample.value) {
       prometheus::ClientMetric& metric = batch.emplace_back();
-      metric.gauge.value = metric.counter.value = *sample.value;
+      metric.gauge.value = metric.counter.value = metric.untyped.value = *sample.value;
       for (const Label& label : sample.labels) {
         if (pick(label.names) != nullptr) {
           metric.label.push_back({pick(label.names), label.value});

@@ -23,8 +23,7 @@ std::vector<Dialect> hamiDialects(bool withLegacy);
 /// The text of hami_build_info.
 std::string buildInfo();
 
-/// Appends families in Prometheus' text format. All are gauges but those of ours that end in
-/// _total.
+/// Appends families in Prometheus' text format. A family's name decides its type.
 class Printer {
  public:
   struct Label {

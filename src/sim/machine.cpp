@@ -179,12 +179,14 @@ Nanos Machine::book(unsigned card, Nanos earliest, Nanos length) {
     // No queue is this long: the file has outlived a reboot.
     const Nanos start = seen > monotonicNow() + 10s ? earliest : std::max(seen, earliest);
     if (bookedUntil.compare_exchange_weak(seen, start + length)) {
+      layout_->cards[card].busy += length.count();
       return start;
     }
   }
 }
 
 void Machine::cutShort(unsigned card, Nanos bookedEnd, Nanos end) {
+  layout_->cards[card].busy -= (bookedEnd - end).count();
   layout_->cards[card].bookedUntil.compare_exchange_strong(bookedEnd, end);
 }
 

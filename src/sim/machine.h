@@ -55,6 +55,8 @@ class Machine {
   Nanos book(unsigned card, Nanos earliest, Nanos length);
   /// Gives back the end of a booking, unless another follows it.
   void cutShort(unsigned card, Nanos bookedEnd, Nanos end);
+  /// The sum of all bookings.
+  Nanos busyTime(unsigned card) const { return Nanos(layout_->cards[card].busy); }
 
   /// Places 2N and 2N + 1 are the two sides of a meeting. Counts how often each has been reached.
   std::atomic<uint64_t>& arrivalsAt(uint32_t place) {
@@ -85,6 +87,7 @@ class Machine {
   struct CardState {
     Word peak;
     std::atomic<Nanos> bookedUntil;
+    std::atomic<int64_t> busy;
   };
   struct Layout {
     Word rowsUsed;

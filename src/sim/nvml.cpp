@@ -13,6 +13,9 @@
 
 struct nvmlDevice_st {  // NOLINT(readability-identifier-naming)
   unsigned index;
+  /// When its utilization was last asked for, and the busy time then.
+  tranche::Nanos askedAt;
+  tranche::Nanos busyThen;
 };
 
 struct nvmlEventSet_st {  // NOLINT(readability-identifier-naming)
@@ -170,6 +173,17 @@ nvmlReturn_t getMemory(Nvml& nvml, nvmlDevice_t device, nvmlMemory_t* memory) {
   return NVML_SUCCESS;
 }
 
+/// Since the last call, so 0 at the first.
+nvmlReturn_t getUtilization(Nvml& nvml, nvmlDevice_t device, nvmlUtilization_t* utilization) {
+  const Nanos now = monotonicNow();
+  const Nanos busy = nvml.machine.busyTime(device->index);
+  const Nanos added = busy - std::exchange(device->busyThen, busy);
+  const Nanos then = std::exchange(device->askedAt, now);
+  const int64_t percent = then == 0ns || then == now ? 0 : 100 * added / (now - then);
+  *utilization = {.gpu = static_cast<unsigned>(std::clamp<int64_t>(percent, 0, 100)), .memory = 0};
+  return NVML_SUCCESS;
+}
+
 nvmlReturn_t listProcesses(Nvml& nvml, nvmlDevice_t device, unsigned* count,
                            nvmlProcessInfo_t* rows) {
   const Pids pids = nvml.settings.pids;
@@ -294,6 +308,7 @@ SIM_NVML(nvmlDeviceGetMemoryInfo, getMemory);
 SIM_NVML(nvmlDeviceGetMemoryInfo_v2, getMemoryV2);
 SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v2, listProcesses);
 SIM_NVML(nvmlDeviceGetComputeRunningProcesses_v3, listProcesses);
+SIM_NVML(nvmlDeviceGetUtilizationRates, getUtilization);
 SIM_NVML(nvmlDeviceGetMinorNumber, getIndex);
 SIM_NVML(nvmlDeviceGetMigMode, getMigMode);
 SIM_NVML(nvmlDeviceGetMemoryAffinity, getNumaNodes);

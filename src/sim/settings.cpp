@@ -75,7 +75,7 @@ Path machineFor(const Model& model) {
   const KeepErrno keep;
   return access(kSharedFolder.data(), F_OK) == 0
              ? Path::of(kSharedFolder, "/", kSharedMachine)
-             : Path::of(stateFolder(), "/", ownFilePrefix(), "sim2-", model.key);
+             : Path::of(stateFolder(), "/", ownFilePrefix(), "sim3-", model.key);
 }
 
 }  // namespace

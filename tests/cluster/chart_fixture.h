@@ -61,6 +61,7 @@ class Shipped : public OnGpuNode {
 
   /// The doctor's last report, which has no failure if any comes.
   std::string awaitHealth() {
+    EXPECT_TRUE(soon([&] { return slotsOnNode().is_string() && slotsOnNode() != "0"; }));
     Outcome outcome;
     EXPECT_TRUE(eventually([&] { return (outcome = plugin({"doctor"})).status == 0; }, 1s))
         << outcome.output << outcome.errors;

@@ -162,7 +162,6 @@ class Monitored : public Shipped {
     return addresses;
   }
 
-  /// HAMi's names break some of promtool's rules of style. Nothing else may.
   void expectSoundMetrics(const std::string& target) {
     const Outcome outcome =
         attempt({"sh", "-c", R"(busybox wget -qO- "http://$0/metrics" | "$1" check metrics)",
@@ -220,7 +219,8 @@ TEST_F(Monitored, PrometheusScrapesBothAndEveryPanelHasData) {
   ASSERT_TRUE(soon([] { return resultOf("up == 1").size() == 3; })) << prometheus.errors();
   const Command queries = queriesOfDashboard();
   EXPECT_GE(queries.size(), 20);
-  for (const std::string& query : queries + Command{"tranche_scheduler_pending_pods == 1"}) {
+  for (const std::string& query : queries + Command{"tranche_scheduler_pending_pods == 1",
+                                                    "hami_host_gpu_utilization_ratio > 50"}) {
     ASSERT_TRUE(soon([&] { return !resultOf(query).empty(); })) << query;
   }
   std::ranges::for_each(addresses, [&](const std::string& target) { expectSoundMetrics(target); });

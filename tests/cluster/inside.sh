@@ -30,7 +30,8 @@ prepare_namespaces() {
   mount -t proc proc /proc
   hostname "$NODE"
   ip link set lo up
-  ip link add cni0 type bridge
+  # Without an address of its own, a bridge's changes as pods go, and the rest lose it for a while.
+  ip link add cni0 address 02:00:00:00:00:01 type bridge
   ip address add "$ADDRESS/16" dev cni0
   # There is no kube-proxy. Pods reach the API server here, and it reaches webhooks by endpoint.
   ip address add "$API_SERVICE/32" dev cni0

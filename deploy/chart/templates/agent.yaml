@@ -86,9 +86,9 @@ spec:
             - {{ kindIs "map" $value | ternary $value (dict "name" $key "value" (toString $value)) | toJson }}
             {{- end }}
           ports:
-            - {name: metrics, containerPort: 9394}
+            - {name: metrics, protocol: TCP, containerPort: 9394}
             {{- if .Values.gpuManager }}
-            - {name: gpu-manager, containerPort: 5678}
+            - {name: gpu-manager, protocol: TCP, containerPort: 5678}
             {{- end }}
           {{- include "tranche.probes" "metrics" | nindent 10 }}
           resources: {{ toJson $values.resources }}

@@ -72,8 +72,8 @@ spec:
             {{- end }}
             {{- include "tranche.extraArgs" $values.extender.extraArgs | indent 12 }}
           ports:
-            - {name: webhook, containerPort: 10250}
-            - {name: metrics, containerPort: {{ include "tranche.metricsPort" . }}}
+            - {name: webhook, protocol: TCP, containerPort: 10250}
+            - {name: metrics, protocol: TCP, containerPort: {{ include "tranche.metricsPort" . }}}
           {{- include "tranche.probes" "metrics" | nindent 10 }}
           resources: {{ toJson $values.extender.resources }}
           securityContext: {{ toJson $confined }}

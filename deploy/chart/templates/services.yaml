@@ -5,8 +5,8 @@ kind: Service
 spec:
   selector: {{ include "tranche.selector" "scheduler" }}
   ports:
-    - {name: webhook, port: 443, targetPort: webhook}
-    - {name: metrics, port: 9395, targetPort: metrics}
+    - {name: webhook, protocol: TCP, port: 443, targetPort: webhook}
+    - {name: metrics, protocol: TCP, port: 9395, targetPort: metrics}
 ---
 apiVersion: v1
 kind: Service
@@ -16,7 +16,7 @@ spec:
   publishNotReadyAddresses: true
   selector: {{ include "tranche.selector" "agent" }}
   ports:
-    - {name: metrics, port: 9394, targetPort: metrics}
+    - {name: metrics, protocol: TCP, port: 9394, targetPort: metrics}
 
 {{- /* The names and ports that HAMi's and gpu-manager's users already scrape. */}}
 {{- if not .Values.coexist }}
@@ -31,9 +31,9 @@ spec:
   type: {{ .type }}
   selector: {{ include "tranche.selector" "scheduler" }}
   ports:
-    - {name: monitor, port: {{ .monitorPort }}, targetPort: metrics{{ if $onNodes }}, nodePort: {{ .monitorPort }}{{ end }}}
+    - {name: monitor, protocol: TCP, port: {{ .monitorPort }}, targetPort: metrics{{ if $onNodes }}, nodePort: {{ .monitorPort }}{{ end }}}
     {{- if $scheduler.admissionWebhook.customURL.enabled }}
-    - {name: http, port: {{ .httpPort }}, targetPort: webhook{{ if $onNodes }}, nodePort: {{ .schedulerPort }}{{ end }}}
+    - {name: http, protocol: TCP, port: {{ .httpPort }}, targetPort: webhook{{ if $onNodes }}, nodePort: {{ .schedulerPort }}{{ end }}}
     {{- end }}
 {{- end }}
 {{- with .Values.devicePlugin.service }}
@@ -45,7 +45,7 @@ spec:
   type: {{ .type }}
   selector: {{ include "tranche.selector" "agent" }}
   ports:
-    - {name: monitorport, port: {{ .httpPort }}, targetPort: metrics{{ if ne .type "ClusterIP" }}, nodePort: {{ .httpPort }}{{ end }}}
+    - {name: monitorport, protocol: TCP, port: {{ .httpPort }}, targetPort: metrics{{ if ne .type "ClusterIP" }}, nodePort: {{ .httpPort }}{{ end }}}
 {{- end }}
 {{- if .Values.gpuManager }}
 {{- /* While gpu-manager still runs on other nodes, the name is its own. */}}
@@ -58,7 +58,7 @@ spec:
   clusterIP: None
   selector: {{ include "tranche.selector" "agent" }}
   ports:
-    - {name: metrics, port: 5678, targetPort: gpu-manager}
+    - {name: metrics, protocol: TCP, port: 5678, targetPort: gpu-manager}
 {{- end }}
 {{- end }}
 {{- end }}
