@@ -50,8 +50,8 @@ std::optional<fs::path> findLibrary(const fs::path& root, const std::string& nam
 }
 
 fs::path findDriverRoot(const fs::path& hostMount) {
-  for (const fs::path root : kRoots) {
-    if (findLibrary(hostMount / root.relative_path(), "libnvidia-ml.so.1")) {
+  for (const char* root : kRoots) {
+    if (findLibrary(hostMount / fs::path(root).relative_path(), "libnvidia-ml.so.1")) {
       return root;
     }
   }

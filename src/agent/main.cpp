@@ -23,6 +23,7 @@ struct Flags {
 };
 
 void describe(CLI::App& app, Flags& flags) {
+  app.footer("Example:\n  tranche-agent --node-name gpu-1 --injection direct");
   Settings& settings = flags.settings;
   const program::OptionAdder add(app);
   add("--node-name", settings.node, "NAME", "This node")->envname("NODE_NAME");
@@ -105,6 +106,10 @@ void loadHostsNvml(const Settings& settings) {
   const fs::path root = settings.mounted(settings.driverRoot);
   if (const auto library = findLibrary(root, NvmlTable::kLibrary); library && root != "/") {
     dlopen(library->c_str(), RTLD_LAZY);
+  } else if (!library && !settings.simulates && settings.hostMount != "/") {
+    fail("no NVIDIA driver: ", NvmlTable::kLibrary, " is not under the host's ",
+         settings.driverRoot.string(),
+         "; give --driver-root, or devicePlugin.nvidiaDriverRoot in the chart");
   }
 }
 

@@ -77,8 +77,10 @@ class Examination {
   }
 
   void checkScheduler() {
-    if (schedulers_.empty()) {
+    if (schedulers_.empty() && survey_.home.empty()) {
       say("note", "tranche is not installed, so this says what an install would meet");
+    } else if (schedulers_.empty()) {
+      say("FAIL", "it has no pods; describe its Deployment", {survey_.home + "/tranche-scheduler"});
     }
     const bool isAnyReady = std::ranges::any_of(schedulers_, isReady);
     for (const Json* pod : schedulers_) {
@@ -90,7 +92,7 @@ class Examination {
 
   void checkWebhook() {
     if (schedulers_.empty() || !flagOf(*schedulers_[0], "--cert-file")) {
-      say("note", "there is none");
+      say("note", "no pod serves one");
     } else if (std::ranges::none_of(tests_.namespaces, [&](const Json& space) {
                  return isOurNamespace(space, isTrial_);
                })) {

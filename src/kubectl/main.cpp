@@ -93,6 +93,7 @@ int dispatch(Words arguments) {
   CLI::App app("Shows and changes how pods share GPUs under tranche.", "kubectl tranche");
   app.set_version_flag("--version", "kubectl-tranche " TRANCHE_VERSION);
   app.require_subcommand(0, 1);
+  app.footer("Example:\n  kubectl tranche top");
   Flags flags;
   int status = 1;
   const auto add = [&](const char* name, const char* help, const char* example,

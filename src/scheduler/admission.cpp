@@ -223,7 +223,7 @@ Admission guard(const Json& pod, const Json& old, const std::string& user,
     return {};
   }
   // In a trial, HAMi's scheduler books the pods that name it.
-  if (settings.coexists && textAt(pod, "spec", "schedulerName") == "hami-scheduler") {
+  if (settings.coexists && !isOurs(pod, settings)) {
     return {};
   }
   // Before Kubernetes 1.28, this label is what brings a pod here.

@@ -26,6 +26,7 @@ struct Flags {
 };
 
 void describe(CLI::App& app, Flags& flags) {
+  app.footer("Example:\n  tranche-scheduler --cert-file tls.crt --key-file tls.key");
   const program::OptionAdder add(app);
   add("--kubeconfig", flags.kubeconfig, "FILE",
       "Default: $KUBECONFIG, the pod's account, ~/.kube/config");

@@ -14,6 +14,7 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr int kBurst = 40;
 constexpr int kRounds = 3;
+constexpr int kResizes = 20;
 constexpr int kTenants = 100;
 
 void awaitPods(Cluster& cluster, const std::string& selector, size_t count) {
@@ -64,6 +65,30 @@ bool compareBursts(Cluster& cluster) {
                kinds[kind].first, means[kind], means[kind] / means[0]);
   }
   return std::ranges::max(means) <= 1.25 * means[0];
+}
+
+/// From the start of the command until CUDA in the container shows the new cap.
+bool timeResizes(Cluster& cluster, GpuNode& node) {
+  cluster.addPod(probing(PodJson("resized", {{"gpumem", "3000"}})));
+  node.findingsOf("resized");
+  const auto puppet = node.puppetIn("resized");
+  Seconds slowest{};
+  for (int turn = 0; turn < kResizes; ++turn) {
+    const uint64_t cap = (turn % 2 == 0 ? 4000 : 2000) + turn;
+    const Nanos start = monotonicNow();
+    cli::Child resize(
+        {"kubectl", "tranche", "resize", "resized", fmt::format("--memory={}Mi", cap)},
+        {{"KUBECONFIG", cluster.file("kubeconfig")}, {"HOME", cluster.scratchFile("home")}});
+    if (!eventually([&] { return puppet->askAll("cuda-figures").at(1) == cap * kMiB; })) {
+      fail("the resize had no effect: ", resize.errors());
+    }
+    slowest = std::max<Seconds>(slowest, monotonicNow() - start);
+    resize.finish(kPatience);
+  }
+  fmt::print("the slowest of {} resizes took {:.2f} s (at most 2)\n", kResizes, slowest.count());
+  cluster.call("DELETE", kPods);
+  awaitPods(cluster, "", 0);
+  return slowest <= 2s;
 }
 
 Seconds processorTimeOf(pid_t pid) {
@@ -131,8 +156,9 @@ int main() try {
   node.startAgent(
       {.flags = {"--gpu-manager", "--device-config-file", cluster.scratchFile("config.yaml")},
        .variables = {{"TRANCHE_SIM_CARDS", "8"}}});
-  const bool isQuick = compareBursts(cluster);
-  return measureFootprint(cluster, node) && isQuick ? 0 : 1;
+  const std::array met{compareBursts(cluster), timeResizes(cluster, node),
+                       measureFootprint(cluster, node)};
+  return std::ranges::count(met, false) == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "agent_bench: %s\n", error.what());
   return 2;

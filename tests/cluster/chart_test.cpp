@@ -141,7 +141,7 @@ TEST_F(Shipped, AUserResizesARunningContainerUnderTheirOwnRights) {
   cluster().kubectl(
       {"scale", "--namespace=kube-system", "deployment/tranche-scheduler", "--replicas=0"});
   ASSERT_TRUE(
-      soon([&] { return plugin({"doctor"}).output.find("not installed") != std::string::npos; }));
+      soon([&] { return plugin({"doctor"}).output.find("it has no pods") != std::string::npos; }));
   EXPECT_THAT(resize({"--compute=20", "--timeout=1"}),
               HasSubstr("no scheduler answered, and nothing"));
   EXPECT_TRUE(kube::annotation(pod("pod"), kube::kResize).is_null());

@@ -101,7 +101,17 @@ TEST_F(Packages, BashAndKubectlCompleteCommandsAndFlags) {
             "--compute\n:4\n");
 }
 
+TEST_F(Host, TheAgentNamesTheValueThatFindsADriver) {
+  EXPECT_THAT(
+      execute({kBuild / "bin/tranche-agent", "--discover", "--host-mount", scratch().path()})
+          .errors,
+      HasSubstr("devicePlugin.nvidiaDriverRoot"));
+}
+
 TEST_F(Host, EveryCommandsHelpHasAnExample) {
+  for (const char* program : {"tranche", "kubectl-tranche", "tranche-agent", "tranche-scheduler"}) {
+    EXPECT_THAT(outputOf({kBuild / "bin" / program, "--help"}), HasSubstr("Example:\n"));
+  }
   for (const std::string program : {kBuild / "bin/tranche", kBuild / "bin/kubectl-tranche"}) {
     std::istringstream commands(outputOf({program, "__complete", ""}));
     size_t count = 0;

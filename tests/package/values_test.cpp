@@ -37,6 +37,7 @@ schedulerName: hami-scheduler
 resourceMem: example.com/mem
 legacyMetrics: true
 prometheus: {enabled: true}
+grafana: {enabled: true}
 scheduler:
   defaultSchedulerPolicy: {nodeSchedulerPolicy: binpack, gpuSchedulerPolicy: spread}
   certManager: {enabled: true}
@@ -57,7 +58,7 @@ devices: {nvidia: {gpuCorePolicy: force}}
                     HasSubstr(R"(ignoredResources: ["example.com/mem")"),
                     HasSubstr("--kubelet-dir=/data/kubelet"), HasSubstr(R"({key: "pool")"),
                     HasSubstr("kind: Certificate"), HasSubstr("kind: ServiceMonitor"),
-                    Not(HasSubstr("kind: Secret"))));
+                    HasSubstr("grafana_dashboard"), Not(HasSubstr("kind: Secret"))));
 }
 
 TEST_F(Values, TyposAndWhatCannotBeHonouredAreRefusedWithTheReason) {
@@ -85,11 +86,10 @@ TEST_F(Values, TheNodeSelectorAddsToHamisDefaultUnlessThatIsDropped) {
 }
 
 TEST_F(Values, ATrialTakesNoneOfHamisNames) {
-  EXPECT_THAT(
-      render("{coexist: true, devicePlugin: {migStrategy: mixed}}"),
-      AllOf(HasSubstr("--scheduler-name=tranche\n"),
-            Not(testing::ContainsRegex("[^']hami-scheduler")), Not(HasSubstr("hami-device-plugin")),
-            Not(HasSubstr("nodePort")), Not(HasSubstr(R"({key: "gpu")"))));
+  EXPECT_THAT(render("{coexist: true, devicePlugin: {migStrategy: mixed}}"),
+              AllOf(HasSubstr("--scheduler-name=tranche\n"), Not(HasSubstr("hami-scheduler")),
+                    Not(HasSubstr("hami-device-plugin")), Not(HasSubstr("nodePort")),
+                    Not(HasSubstr(R"({key: "gpu")"))));
 }
 
 TEST_F(Values, EachKubernetesGetsItsFormOfSchedulerConfiguration) {

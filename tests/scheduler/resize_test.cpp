@@ -125,7 +125,7 @@ TEST_F(Resizes, SizesAreStrippedFromNewPodsAndGuardedAfterwards) {
                   .denial,
               HasSubstr("cannot be removed"));
   settings.coexists = true;
-  EXPECT_EQ(scheduler::guard(PodJson(pod).with("/spec/schedulerName", "hami-scheduler"), {}, "hami",
+  EXPECT_EQ(scheduler::guard(PodJson(pod).with("/spec/schedulerName", "hamis-own"), {}, "hami",
                              settings, config)
                 .denial,
             "");

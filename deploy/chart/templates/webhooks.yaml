@@ -92,7 +92,7 @@ webhooks:
         expression: {{ printf "!(request.userInfo.username in %s)" (include "tranche.trustedUsers" .) | quote }}
       {{- if .Values.coexist }}
       - name: is-not-hamis
-        expression: "!has(object.spec.schedulerName) || object.spec.schedulerName != 'hami-scheduler'"
+        expression: "!has(object.spec.schedulerName) || object.spec.schedulerName in ['tranche', 'default-scheduler']"
       {{- end }}
       - name: changes-a-booking
         expression: >-

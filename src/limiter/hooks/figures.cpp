@@ -63,6 +63,7 @@ nvmlReturn_t getNvmlInfo(nvmlDevice_t device, Memory* memory) {
   Tenant& tenant = Tenant::get();
   Card* card = tenant.state == Tenant::State::Limited ? tenant.cards.find(*nvml, device) : nullptr;
   if (isCapped(card)) {
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): isCapped is false for null.
     show(card->memory().view(memory->total, memory->free), *memory);
   }
   return tenant.state == Tenant::State::Broken ? NVML_ERROR_NO_PERMISSION : status;
