@@ -5,8 +5,8 @@ set(CMAKE_C_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER ${folder}/bin/x86_64-conda-linux-gnu-g++)
 # Its headers are older than the locks that belong to an open file, which Linux has had since 3.15.
 set(CMAKE_CXX_FLAGS_INIT "-idirafter /usr/include -DF_OFD_GETLK=36 -DF_OFD_SETLK=37")
-# This release gives a false alarm in fmt.
-string(APPEND CMAKE_CXX_FLAGS_INIT " -Wno-array-bounds")
+# This release gives false alarms in fmt.
+string(APPEND CMAKE_CXX_FLAGS_INIT " -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread")
 # pthread_atfork is here, and the rest of libpthread must stay out of libtranche.so.
 set(CMAKE_C_STANDARD_LIBRARIES -l:libpthread_nonshared.a)
 set(CMAKE_PREFIX_PATH /usr/lib/x86_64-linux-gnu/cmake /usr/lib/x86_64-linux-gnu)

@@ -56,7 +56,7 @@ void hideCards(Json& container) {
   }
 }
 
-Result<> completeContainer(Json& container, const DeviceConfig& config,
+Result<> completeContainer(Json& container, placement::Role role, const DeviceConfig& config,
                            std::vector<std::string>& warnings) {
   const Result<kube::GpuResources> written = kube::readResources(container, config);
   if (!written) {
@@ -77,7 +77,8 @@ Result<> completeContainer(Json& container, const DeviceConfig& config,
   if (complete.count != written->count) {
     setLimit(config.countName, *complete.count);
   }
-  if (complete.cores != written->cores) {
+  // An old kubelet would fail the pod for it, and all of the card's memory is booked anyway.
+  if (complete.cores != written->cores && role != placement::Role::Init) {
     setLimit(config.coresName, *complete.cores);
   }
   const std::string& name = textAt(container, "name");
@@ -187,7 +188,8 @@ Admission admit(Json& pod, const std::string& space, const AdmissionSettings& se
   Admission admission;
   for (const ContainerSpec& spec : kube::containersOf(pod)) {
     Json& container = pod[Json::json_pointer(spec.path)];
-    if (const Result<> done = completeContainer(container, config, admission.warnings); !done) {
+    if (const Result<> done = completeContainer(container, spec.role, config, admission.warnings);
+        !done) {
       return invalid(
           done.error().within("container ", Printable{textAt(container, "name")}).message());
     }

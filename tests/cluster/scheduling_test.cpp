@@ -96,6 +96,7 @@ TEST_F(Scheduling, APreferredNodeAffinityStillWins) {
   const Json term{{"key", "kubernetes.io/hostname"}, {"operator", "In"}, {"values", {"empty"}}};
   cluster().addPod(
       sharePod("particular", 4000)
+          .annotate(kube::kNodePolicy, "binpack")
           .with("/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0",
                 {{"weight", 1}, {"preference", {{"matchExpressions", {term}}}}}));
   EXPECT_EQ(bookingOf("particular"), "GPU-empty-0,NVIDIA,4000,0:;");
@@ -168,7 +169,7 @@ TEST_F(Scheduling, InAPodItUsesTheServiceAccountAndFollowsItsToken) {
     return soon([&] { return scheduler.errors().find(text) != std::string::npos; });
   };
   ASSERT_TRUE(hasLogged("Unauthorized (401)")) << scheduler.errors();
-  fs::rename(cluster().scratchFile("token"), account + "/token");
+  fs::rename(cluster().scratchFile("tranche-scheduler.token"), account + "/token");
   EXPECT_TRUE(hasLogged("info leading")) << scheduler.errors();
 }
 

@@ -177,7 +177,7 @@ TEST_F(Chaos, OnlyTheBoardCanBeWrittenByAnotherUser) {
   std::vector<std::string> writable;
   for (const fs::directory_entry& file : fs::directory_iterator(scratch().path())) {
     if ((file.status().permissions() & fs::perms{022}) != fs::perms::none &&
-        file.path().filename() != "machine") {
+        file.path().stem() != "machine") {
       writable.push_back(file.path().filename());
     }
   }
