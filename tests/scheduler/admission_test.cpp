@@ -32,9 +32,12 @@ TEST_F(Webhook, RoutesGpuPodsAndSetsNoVariables) {
 }
 
 TEST_F(Webhook, WritesDefaultsIntoLimitsOnceOnly) {
-  const Json pod = admitted(
-      PodJson("pod").init({{"gpumem-percentage", "100"}}).app({}).with("/spec/nodeName", "n"));
+  const Json pod = admitted(PodJson("pod", {{"gpumem-percentage", "100"}})
+                                .init({{"gpu", "1"}})
+                                .with("/spec/nodeName", "n"));
   EXPECT_EQ(pod["spec"]["initContainers"][0]["resources"]["limits"],
+            (Json{{"nvidia.com/gpu", "1"}}));
+  EXPECT_EQ(pod["spec"]["containers"][0]["resources"]["limits"],
             (Json{{"nvidia.com/gpu", "1"},
                   {"nvidia.com/gpumem-percentage", "100"},
                   {"nvidia.com/gpucores", "100"}}));
