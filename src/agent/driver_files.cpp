@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "abi/tables.h"
+
 namespace tranche::agent {
 namespace {
 
@@ -51,7 +53,7 @@ std::optional<fs::path> findLibrary(const fs::path& root, const std::string& nam
 
 fs::path findDriverRoot(const fs::path& hostMount) {
   for (const char* root : kRoots) {
-    if (findLibrary(hostMount / fs::path(root).relative_path(), "libnvidia-ml.so.1")) {
+    if (findLibrary(hostMount / fs::path(root).relative_path(), NvmlTable::kLibrary)) {
       return root;
     }
   }

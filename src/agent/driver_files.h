@@ -8,6 +8,9 @@
 
 namespace tranche::agent {
 
+constexpr const char* kDriverRootAdvice =
+    "; give --driver-root, or devicePlugin.nvidiaDriverRoot in the chart";
+
 /// The user-space driver, for containers whose runtime does not bring it.
 struct DriverFiles {
   struct Library {

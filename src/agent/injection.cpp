@@ -58,7 +58,7 @@ Injection::Injection(const Settings& settings, const TenantFiles& files, const G
   if (way_ == Way::Direct || settings.offersVcuda) {
     if (!driverFiles_) {
       fail("libcuda.so.", gpus.driverVersion(), " is not under ", settings.driverRoot.string(),
-           "; give --driver-root, or devicePlugin.nvidiaDriverRoot in the chart");
+           kDriverRootAdvice);
     }
     driver_ = installDriver(payloads_, *driverFiles_);
   }

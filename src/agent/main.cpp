@@ -108,8 +108,7 @@ void loadHostsNvml(const Settings& settings) {
     dlopen(library->c_str(), RTLD_LAZY);
   } else if (!library && !settings.simulates && settings.hostMount != "/") {
     fail("no NVIDIA driver: ", NvmlTable::kLibrary, " is not under the host's ",
-         settings.driverRoot.string(),
-         "; give --driver-root, or devicePlugin.nvidiaDriverRoot in the chart");
+         settings.driverRoot.string(), kDriverRootAdvice);
   }
 }
 

@@ -57,10 +57,11 @@ void Outbox::run(const std::stop_token& stop) {
     }
     // The object is gone, or an earlier try got through.
     const bool isMoot = reply.status == 404 || reply.status == 409;
-    if (!reply.isOk() && !isMoot && onFailure) {
+    const bool hasFailed = !reply.isOk() && !isMoot;
+    if (hasFailed && onFailure) {
       onFailure(reply);
     }
-    if (pause(gap, stop) && !reply.isOk() && !isMoot) {
+    if (pause(gap, stop) && hasFailed) {
       spdlog::warn("{} {}: {}", call.method, call.path, reply.problem());
     }
     lock.lock();

@@ -67,10 +67,9 @@ Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node) {
   if (!node.empty() && !kube::isName(node)) {
     return Error(Quoted{node}, " is not the name of a node");
   }
-  std::string home;
-  auto config = std::async(std::launch::async, [&] {
-    home = findHome(kubectl);
-    return findConfig(kubectl, home);
+  auto installation = std::async(std::launch::async, [&] {
+    const std::string home = findHome(kubectl);
+    return std::pair(home, findConfig(kubectl, home));
   });
   auto nodes =
       kubectl.list({"nodes", "--field-selector=" + (node.empty() ? "" : "metadata.name=" + node)});
@@ -86,7 +85,8 @@ Result<Survey> takeSurvey(const Kubectl& kubectl, const std::string& node) {
   if (!pods) {
     return pods.error();
   }
-  return Survey{std::move(*nodes), std::move(*pods), config.get(), home};
+  auto [home, config] = installation.get();
+  return Survey{std::move(*nodes), std::move(*pods), std::move(config), std::move(home)};
 }
 
 const Json& conditionOf(const Json& object, std::string_view type) {
