@@ -26,8 +26,16 @@ std::optional<int64_t> amountOf(std::string_view text) {
   return number && *number <= kLargestAmount ? std::optional<int64_t>(*number) : std::nullopt;
 }
 
+/// Anything else changes when it is written as JSON.
+bool isUtf8(std::string_view text) {
+  return textOf(*parseJson(toText(text))) == text;
+}
+
 /// The older forms become the JSON form, so that one reader checks all.
 Result<Json> fromColonForm(std::string_view text) {
+  if (!isUtf8(text)) {
+    return Error("not UTF-8");
+  }
   const auto number = [](std::string_view field) {
     const std::optional<int64_t> amount = amountOf(field);
     return amount ? Json(*amount) : field == "-1" ? Json(-1) : Json(field);

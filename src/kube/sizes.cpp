@@ -61,7 +61,12 @@ std::string formatSizes(const Sizes& sizes) {
 
 ResizeRequest parseResize(std::string_view text) {
   const Json json = objectIn(text);
-  ResizeRequest request{textAt(json, "id").substr(0, kLongestId), textAt(json, "container"), {}};
+  const std::string& id = textAt(json, "id");
+  if (id.size() > kLongestId) {
+    return {
+        {}, {}, {}, std::string(Error("the id is longer than ", kLongestId, " bytes").message())};
+  }
+  ResizeRequest request{id, textAt(json, "container"), {}};
   if (const Result<Size> size = json.is_null() ? Error("it is not a JSON object") : sizeOf(json)) {
     request.size = *size;
   } else {

@@ -69,6 +69,8 @@ TEST(Register, SaysWhatIsDamaged) {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
            {"GPU-a,10:", "2 fields"},
            {"GPU-a,10,lots,100,NVIDIA,0,true:", "devmem"},
+           {"GPU-a,10,1,100,NVIDIA \xff,0,true:", "not UTF-8"},
+           {"GPU-a,10,1,100,NVIDIA,0,true,0,\xc3:", "not UTF-8"},
            {R"([{"id":"a","count":-1}])", "count"},
            {R"([{"id":"a"},{"id":"a"}])", "twice"},
            {R"([{"id":"a,b"}])", "the id"},

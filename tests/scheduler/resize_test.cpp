@@ -92,6 +92,8 @@ TEST_F(Resizes, ARequestThatCannotBeMeantIsAnswered) {
   EXPECT_THAT(ask({1000, {}}, "other"), HasSubstr("no container \"other\" with a GPU"));
   EXPECT_THAT(answerTo("4Gi"), HasSubstr("not a JSON object"));
   EXPECT_THAT(answerTo(std::string(100000, '[')), HasSubstr("not a JSON object"));
+  EXPECT_THAT(answerTo(kube::formatResize({std::string(63, 'i') + "é", "app0", {1000, {}}})),
+              HasSubstr("the id is longer than 64 bytes"));
   for (const std::string memory : {"0", "-1", "1.5", "\"4Gi\"", "99999999999"}) {
     EXPECT_THAT(answerTo(R"({"container":"app0","memory":)" + memory + "}"),
                 HasSubstr("whole number of MiB"));
