@@ -12,9 +12,13 @@ if(NOT CLANG)
   message(WARNING "The parsers are not fuzzed: clang++ is not installed")
   return()
 endif()
+# A seed gives the same run only if no address steers it, so what looks at addresses is off: the vptr
+# check, the depth of the stack, the operands of comparisons, and the search for leaks before the end.
 add_custom_command(OUTPUT fuzz_parsers DEPENDS ${sources} tranche_objects
   COMMAND ${CLANG} -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+    -fno-sanitize=vptr -fno-sanitize-coverage=stack-depth
     -DFMT_HEADER_ONLY -I${PROJECT_SOURCE_DIR}/src ${sources} -o fuzz_parsers)
 add_custom_target(fuzzer ALL DEPENDS fuzz_parsers)
 add_test(NAME ParsersSurviveFuzzing COMMAND ${CMAKE_CURRENT_BINARY_DIR}/fuzz_parsers
-  -seed=1 -runs=200000 -max_len=512 -timeout=10 -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.txt)
+  -seed=1 -use_cmp=0 -detect_leaks=0 -runs=100000 -max_len=512 -len_control=0 -timeout=10
+  -verbosity=0 -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.txt)

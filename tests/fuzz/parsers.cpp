@@ -1,4 +1,5 @@
 // libFuzzer's entry: every parser of text that a pod's or a node's author controls.
+#include <cstdio>
 #include <cstdlib>
 
 #include "kube/formats.h"
@@ -9,43 +10,54 @@
 namespace tranche::test {
 namespace {
 
-void require(bool holds) {
-  if (!holds) {
-    std::abort();
+/// Names the line, which a stack trace of optimised code may not.
+#define REQUIRE(condition)                                                       \
+  if (!(condition)) {                                                            \
+    std::fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition); \
+    std::abort();                                                                \
   }
-}
 
-void parseAsEverything(std::string_view text) {
+void checkQuantity(std::string_view text) {
   if (const auto quantity = kube::parseQuantity(text)) {
     const int64_t units = std::abs(quantity->units);
     const int64_t thousandths = std::abs(quantity->thousandths);
-    require(units <= kube::Quantity::kLargest);
-    require(thousandths == kube::Quantity::kLargest || (thousandths + 999) / 1000 == units);
+    REQUIRE(units <= kube::Quantity::kLargest);
+    REQUIRE(thousandths == kube::Quantity::kLargest || (thousandths + 999) / 1000 == units);
   }
+}
+
+void checkNodeAnnotations(std::string_view text) {
   if (const auto cards = kube::parseRegister(text)) {
     const auto again = kube::parseRegister(kube::formatRegister(*cards));
-    require(again && std::ranges::equal(*again, *cards, {}, &kube::RegisteredCard::capacity,
-                                        &kube::RegisteredCard::capacity));
+    REQUIRE(again && *again == *cards);
   }
-  const placement::Booking booking = kube::parseBooking(text).booking;
-  const kube::ParsedBooking again = kube::parseBooking(kube::formatBooking(booking));
-  require(again.damage.empty() && again.booking == booking);
-
   std::vector<kube::RegisteredCard> pair(2);
   pair[0].uuid = "a";
   pair[1].uuid = "b";
   if (const auto links = kube::parseLinks(text, pair)) {
     const std::vector<int>& scores = links->scores;
-    require(scores.size() == 4 && scores[1] == scores[2] && scores[1] >= 0);
+    REQUIRE(scores.size() == 4 && scores[1] == scores[2] && scores[1] >= 0);
   }
+}
+
+void checkPodAnnotations(std::string_view text) {
+  const placement::Booking booking = kube::parseBooking(text).booking;
+  const kube::ParsedBooking again = kube::parseBooking(kube::formatBooking(booking));
+  REQUIRE(again.damage.empty() && again.booking == booking);
   if (const auto weights = placement::parseWeights(text)) {
-    require(weights->slots + weights->cores + weights->memory > 0);
+    REQUIRE(weights->slots + weights->cores + weights->memory > 0);
   }
+  REQUIRE(!placement::cardPolicyAsHami(text).order.empty());
+}
+
+void checkResizing(std::string_view text) {
   const kube::Sizes sizes = kube::parseSizes(text);
-  require(kube::parseSizes(kube::formatSizes(sizes)) == sizes);
-  const kube::ResizeRequest resize = kube::parseResize(text);
-  require(resize.flaw.empty() == (resize.size != kube::Size{}));
-  require(!placement::cardPolicyAsHami(text).order.empty());
+  REQUIRE(kube::parseSizes(kube::formatSizes(sizes)) == sizes);
+  const kube::ResizeRequest request = kube::parseResize(text);
+  REQUIRE(request.flaw.empty() == (request.size != kube::Size{}));
+  const kube::ResizeAnswer answer =
+      kube::parseAnswer(kube::formatAnswer({request.id, request.flaw}));
+  REQUIRE(answer.id == request.id && answer.refusal == request.flaw);
 }
 
 }  // namespace
@@ -53,6 +65,10 @@ void parseAsEverything(std::string_view text) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
-  tranche::test::parseAsEverything({reinterpret_cast<const char*>(bytes), size});
+  using namespace tranche::test;
+  for (const auto check :
+       {checkQuantity, checkNodeAnnotations, checkPodAnnotations, checkResizing}) {
+    check({reinterpret_cast<const char*>(bytes), size});
+  }
   return 0;
 }
