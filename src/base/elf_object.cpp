@@ -119,7 +119,8 @@ void ElfObject::forEachDefinition(FunctionRef<void(const char*)> visit) const {
     const std::span buckets(gnuHash_ + 4 + size_t{2} * gnuHash_[2], gnuHash_[0]);
     const uint32_t* chains = buckets.data() + buckets.size();
     count = buckets.empty() ? 0 : *std::ranges::max_element(buckets);
-    while (count != 0 && (chains[count++ - gnuHash_[1]] & 1U) == 0) {
+    for (bool isLast = count == 0; !isLast; ++count) {
+      isLast = (chains[count - gnuHash_[1]] & 1U) != 0;
     }
   }
   for (uint32_t index = 0; index < count; ++index) {
@@ -153,6 +154,7 @@ bool ElfObject::overwrite(uint64_t& word, uint64_t value) const {
   const bool isWritable = (segment->p_flags & PF_W) != 0 && !isSealed;
   const int protection = PROT_READ | ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0);
   if (!isWritable &&
+      // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec): other threads may be running there.
       mprotect(reinterpret_cast<void*>(page), pageSize, protection | PROT_WRITE) != 0) {
     return false;
   }

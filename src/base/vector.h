@@ -17,7 +17,7 @@ class Vector {
   Vector() = default;
   Vector(const Vector&) = delete;
   Vector& operator=(const Vector&) = delete;
-  ~Vector() { freePages(items_, capacity_ * kItemBytes); }
+  ~Vector() { freePages(static_cast<void*>(items_), capacity_ * kItemBytes); }
 
   T* begin() const { return items_; }
   T* end() const { return items_ + size_; }
@@ -32,7 +32,7 @@ class Vector {
       const size_t capacity = std::max({size, 2 * capacity_, kFirstPage / kItemBytes});
       auto* items = static_cast<T*>(allocatePages(capacity * kItemBytes));
       std::copy(begin(), end(), items);
-      freePages(items_, capacity_ * kItemBytes);
+      freePages(static_cast<void*>(items_), capacity_ * kItemBytes);
       items_ = items;
       capacity_ = capacity;
     }

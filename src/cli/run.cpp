@@ -155,6 +155,7 @@ void run(const RunOptions& options) {
   }
 
   std::vector<char*> arguments;
+  arguments.reserve(options.command.size() + 1);
   for (const std::string& argument : options.command) {
     arguments.push_back(const_cast<char*>(argument.c_str()));
   }

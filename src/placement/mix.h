@@ -13,7 +13,7 @@ struct Shape {
   Host host;
   TypeFilter types;
 
-  auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Shape&) const = default;
 };
 
 /// The shapes of the containers that came last, and how often each came.

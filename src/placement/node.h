@@ -40,7 +40,7 @@ struct Host {
   int64_t cpu = 0;
   int64_t memory = 0;
 
-  auto operator<=>(const Host&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Host&) const = default;
   Host operator+(const Host& more) const { return {cpu + more.cpu, memory + more.memory}; }
   Host operator-(const Host& less) const { return {cpu - less.cpu, memory - less.memory}; }
 };

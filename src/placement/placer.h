@@ -15,7 +15,7 @@ struct Cost {
   /// Cards' worth left free, so that ties go to the tightest fit.
   double leftFree = 0;
 
-  auto operator<=>(const Cost&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Cost&) const = default;
 };
 
 /// Tries one request on any number of nodes, and changes none of them.

@@ -24,7 +24,7 @@ struct Harm {
   size_t evictions = 0;
   int64_t sumOfPriorities = 0;
 
-  auto operator<=>(const Harm&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Harm&) const = default;
 };
 
 struct Preemption {

@@ -29,7 +29,9 @@ class QuotaAccount {
   std::map<std::string, Quota> quotas;
 
   void charge(const Labels& scopes, const Use& use) {
-    if ((held_[scopes] += use) == Use{}) {
+    Use& held = held_[scopes];
+    held += use;
+    if (held == Use{}) {
       held_.erase(scopes);
     }
   }

@@ -20,7 +20,7 @@ struct Ask {
   int percent = 100;
   int cores = 0;
 
-  auto operator<=>(const Ask&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Ask&) const = default;
   Use on(const Kind& kind) const {
     return {1, memory > 0 ? memory : std::max<int64_t>(kind.capacity.memory * percent / 100, 1),
             cores};
@@ -40,7 +40,7 @@ struct TypeFilter {
   /// A card's mode must occur in this text.
   std::optional<std::string> modes;
 
-  auto operator<=>(const TypeFilter&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const TypeFilter&) const = default;
   bool admits(const Kind& kind) const;
 };
 

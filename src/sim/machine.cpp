@@ -34,8 +34,9 @@ Result<> Machine::open(const Path& path, Role role) {
   if (size != 0 && size != sizeof(Layout)) {
     return Error(Quoted{path}, " is not a machine of this version; delete it");
   }
-  if (!file || ftruncate(file.get(), sizeof(Layout)) != 0 ||
-      (layout_ = static_cast<Layout*>(file.mapWithoutHeirs(sizeof(Layout)))) == nullptr) {
+  const bool isSized = file && ftruncate(file.get(), sizeof(Layout)) == 0;
+  layout_ = isSized ? static_cast<Layout*>(file.mapWithoutHeirs(sizeof(Layout))) : nullptr;
+  if (layout_ == nullptr) {
     return Error::fromErrno("cannot open ", Quoted{path});
   }
   pids_ = File::openOrCreate(Path::of(path, ".pids").cString(), 0666).release();

@@ -195,7 +195,10 @@ void Ledger::dropDeadRows() {
     if (row == row_ || layout_->header.occupied[row] == 0) {
       continue;
     }
-    if (!file && !(file = reopen())) {
+    if (!file) {
+      file = reopen();
+    }
+    if (!file) {
       return;
     }
     // Holding the lock keeps a newcomer out of the row while it is wiped.

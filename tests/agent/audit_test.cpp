@@ -46,6 +46,7 @@ class Audits : public TwoCards {
     }
     report = audit.run(state, {reading}, now += std::chrono::seconds(1));
     std::vector<std::string> names;
+    names.reserve(report.findings.size());
     for (const Finding& finding : report.findings) {
       names.emplace_back(nameOf(finding.kind));
     }

@@ -18,13 +18,13 @@ class Burst : public OnCluster {
   static constexpr size_t kRoom = 400;
 
   void createAll() {
-    std::vector<Json> nodes;
-    std::vector<Json> pods;
-    for (size_t i = 0; i < kRoom / 8; ++i) {
-      nodes.push_back(nodeJson(fmt::format("n{}", i), {{}, {}}));
+    std::vector<Json> nodes(kRoom / 8);
+    std::vector<Json> pods(kRoom + 40);
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      nodes[i] = nodeJson(fmt::format("n{}", i), {{}, {}});
     }
-    for (size_t i = 0; i < kRoom + 40; ++i) {
-      pods.push_back(sharePod(fmt::format("p{}", i), 4000));
+    for (size_t i = 0; i < pods.size(); ++i) {
+      pods[i] = sharePod(fmt::format("p{}", i), 4000);
     }
     cluster().addNodes(nodes);
     cluster().addPods(pods);

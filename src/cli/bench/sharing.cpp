@@ -217,6 +217,7 @@ class Sharing {
     }
     const std::vector<Times> times = crowd.run(duration_, meanwhile);
     std::vector<double> got;
+    got.reserve(members.size());
     for (size_t i = 0; i < members.size(); ++i) {
       got.push_back(percent(times[i], members[i].load, duration_));
     }
