@@ -122,19 +122,21 @@ void Machine::give(unsigned card, Bytes bytes) {
   row().cards[card].unlisted -= bytes.unlisted;
 }
 
-unsigned Machine::pidOf(size_t row) const {
+Machine::Process Machine::processOf(size_t row, unsigned card) const {
+  const Row& other = layout_->rows[row];
   struct flock lock = lockOfRow(row);
-  const bool isVisible =
-      fcntl(pids_, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0;
-  return static_cast<unsigned>(isVisible ? lock.l_pid : layout_->rows[row].pid.load());
+  const bool isAnothers = fcntl(pids_, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  const bool isNamed = isAnothers && lock.l_pid > 0;
+  return {.pid = static_cast<unsigned>(isNamed ? lock.l_pid : other.pid.load()),
+          .bytes = other.cards[card].listed + sharedBytesOf(row, card),
+          .isVisible = isNamed || !isAnothers};
 }
 
 void Machine::forEachProcess(unsigned card, FunctionRef<void(const Process&)> visit) {
   clearDeadRows();
   for (size_t index = 0; index < layout_->rowsUsed; ++index) {
-    const Row& other = layout_->rows[index];
-    if (other.cards[card].contexts > 0) {
-      visit({pidOf(index), other.cards[card].listed + sharedBytesOf(index, card)});
+    if (layout_->rows[index].cards[card].contexts > 0) {
+      visit(processOf(index, card));
     }
   }
 }

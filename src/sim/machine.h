@@ -24,6 +24,8 @@ class Machine {
   struct Process {
     unsigned pid;
     uint64_t bytes;
+    /// In the caller's PID namespace or below it. If not, `pid` is what the process calls itself.
+    bool isVisible;
   };
 
   /// Only a user of the cards takes a row; NVML just looks.
@@ -104,7 +106,7 @@ class Machine {
   void letGo(size_t piece, size_t row);
   uint64_t sharedBytesOf(size_t row, unsigned card) const;
 
-  unsigned pidOf(size_t row) const;
+  Process processOf(size_t row, unsigned card) const;
 
   Path path_;
   /// Each process has a POSIX lock on its row here, since the kernel names the holder of one by its

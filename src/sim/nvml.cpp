@@ -197,7 +197,8 @@ nvmlReturn_t listProcesses(Nvml& nvml, nvmlDevice_t device, unsigned* count,
     const unsigned pid = pids == Pids::Zero ? 0 : process.pid + (pids == Pids::Foreign ? 1 : 0);
     const uint64_t bytes =
         pids == Pids::NoFigures ? uint64_t{0} + NVML_VALUE_NOT_AVAILABLE : process.bytes;
-    if (pids != Pids::Empty && (*count)++ < room) {
+    const bool isListed = pids == Pids::Local ? process.isVisible : pids != Pids::Empty;
+    if (isListed && (*count)++ < room) {
       rows[*count - 1] = {pid, bytes, ~0U, ~0U};
     }
   });

@@ -59,6 +59,16 @@ INSTANTIATE_TEST_SUITE_P(Memory, EveryNvml,
 
 using Memory = Host;
 
+TEST_F(Memory, ANeighbourWithTheSamePidInAnotherNamespaceCostsNothing) {
+  const Command asPidOne{"unshare", "--map-root-user", "--pid", "--kill-child"};
+  if (execute(asPidOne + Command{"true"}).status != 0) {
+    GTEST_SKIP() << "this host does not let us make namespaces";
+  }
+  const uint64_t alone = startOnCard(under(kCapped))->ask("fill");
+  const auto neighbour = startOnCard(asPidOne + Command{kPuppet});
+  EXPECT_EQ(startOnCard(under(kCapped, asPidOne + Command{kPuppet}))->ask("fill"), alone);
+}
+
 TEST_F(Memory, ComesBackAfterEveryKindOfRelease) {
   const auto puppet = startOnCard(under(kCapped));
   const uint64_t all = puppet->ask("fill");
