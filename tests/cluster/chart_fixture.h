@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/lists.h"
 #include "cluster/node_fixture.h"
 
 namespace tranche::test {
@@ -57,6 +58,20 @@ class Shipped : public OnGpuNode {
       ADD_FAILURE() << outcome.errors;
       throw std::runtime_error("helm failed");
     }
+  }
+
+  /// For values that replace every pod. The old ones still answer for a while after helm returns.
+  void upgrade(const std::string& values) {
+    const auto ourPods = [&] {
+      return splitList(
+          cluster().kubectl({"get", "pods", "--namespace=kube-system", "--output=name"}), '\n');
+    };
+    const Command replaced = ourPods();
+    install(values);
+    EXPECT_TRUE(soon([&] {
+      const Command now = ourPods();
+      return std::ranges::find_first_of(now, replaced) == now.end();
+    }));
   }
 
   /// The doctor's last report, which has no failure if any comes.

@@ -1,7 +1,6 @@
 // The chart and the image, through the shipped Services and with in-cluster credentials.
 #include <regex>
 
-#include "base/lists.h"
 #include "cluster/chart_fixture.h"
 #include "kube/formats.h"
 
@@ -40,10 +39,6 @@ class ShippedOn : public Shipped, public testing::WithParamInterface<std::string
   Json certificate() {
     return cluster().get("/api/v1/namespaces/kube-system/secrets/tranche-tls")["data"];
   }
-
-  std::string ourPods() {
-    return cluster().kubectl({"get", "pods", "--namespace=kube-system", "--output=name"});
-  }
 };
 
 TEST_P(ShippedOn, ItInstallsRunsTheExamplesUpgradesAndLeaves) {
@@ -57,12 +52,8 @@ TEST_P(ShippedOn, ItInstallsRunsTheExamplesUpgradesAndLeaves) {
 
   const auto puppet = node().puppetIn("tenant");
   const Json before = certificate();
-  const Command replaced = splitList(ourPods(), '\n');
-  install("simulate=true,gpuManager=true,devicePlugin.deviceSplitCount=12");
-  ASSERT_TRUE(soon([&] {
-    const Command now = splitList(ourPods(), '\n');
-    return std::ranges::find_first_of(now, replaced) == now.end() && slotsOnNode() == "24";
-  }));
+  upgrade("simulate=true,gpuManager=true,devicePlugin.deviceSplitCount=12");
+  ASSERT_TRUE(soon([&] { return slotsOnNode() == "24"; }));
   awaitHealth();
   EXPECT_EQ(certificate(), before);
   EXPECT_THAT(puppet->ask("fill"), fillsCapOf(1000));
@@ -95,6 +86,7 @@ TEST_F(Shipped, AUserResizesARunningContainerUnderTheirOwnRights) {
   run(onCard(0, "pod", {{"gpumem", "2000"}, {"gpucores", "20"}}));
   run(onCard(0, "neighbour", {{"gpumem", "6000"}}));
   expectHeldTo("pod", 2000);
+  ASSERT_TRUE(soon([&] { return kube::annotation(pod("pod"), kube::kApplied).is_string(); }));
   const auto puppet = node().puppetIn("pod");
   const auto sees = [&](uint64_t cap) {
     return soon([&] { return puppet->askAll("cuda-figures").at(1) == cap * kMiB; });

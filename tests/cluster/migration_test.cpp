@@ -170,7 +170,7 @@ TEST_F(Migration, TrialCutOverAndTheWayBack) {
   cluster().kubectl({"delete", "mutatingwebhookconfiguration", "hami-webhook"});
   cluster().kubectl({"taint", "node", kNode, "tranche.dev/trial-"});
   cluster().kubectl({"label", "namespace", "default", "hami.io/webhook-"});
-  install("simulate=true");
+  upgrade("simulate=true");
   cluster().kubectl({"label", "namespace", "default", "tranche.dev/pods-"});
   EXPECT_THAT(awaitHealth(),
               ContainsRegex("before going back[^\n]*\n +default/too-big\n[^\n]*\n +default/trial"));

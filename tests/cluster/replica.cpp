@@ -34,11 +34,13 @@ std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool
               : fmt::format("http://127.0.0.1:{}", extenderPort(index)));
   const std::string name = fmt::format("replica-{}", index);
   writeFile(cluster.scratchFile(name), config);
-  return std::make_unique<cli::Child>(
-      kDiesWithUs + Command{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name,
-                            "kube-scheduler", "--secure-port=0", "--config",
-                            cluster.scratchFile(name)},
-      Variables{});
+  Command command{"kube-scheduler", "--secure-port=0", "--config", cluster.scratchFile(name)};
+  if (!cluster.isOld()) {
+    // As in the chart: slots that come back wake no pod that asks for memory.
+    command.emplace_back("--pod-max-in-unschedulable-pods-duration=10s");
+  }
+  const Command asHost{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name};
+  return std::make_unique<cli::Child>(kDiesWithUs + asHost + command, Variables{});
 }
 
 Replica::Replica(Cluster& cluster, Options options)

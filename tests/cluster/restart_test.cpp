@@ -109,6 +109,8 @@ TEST_F(Restarts, AForcedDeleteFreesNoMemoryThatIsStillHeld) {
 
   cluster().removePod("pod");
   run(PodJson("pod", {{"gpumem", "12000"}}));
+  // The scheduler may give the same figures first, before the pod is bound.
+  ASSERT_TRUE(getsEvent("pod", "WaitingForGpu"));
   EXPECT_TRUE(getsEvent("pod", "card 0 has 6384 of the 12000 MiB free"));
   ASSERT_TRUE(holder->finish(kPatience));
 
