@@ -9,8 +9,6 @@ is multiplied by the rate of steps before tracing starts, since tracing slows th
 """
 
 import argparse
-import glob
-import gzip
 import hashlib
 import json
 import os
@@ -20,6 +18,8 @@ import subprocess
 import sys
 import tempfile
 import time
+
+from kernel_time import kernel_seconds_per_step
 
 CHECKED_STEPS = 5
 TOLERANCE = 2.0
@@ -143,37 +143,6 @@ def steps_per_second(step, seconds):
     return 1 / statistics.linear_regression(range(len(ends)), ends).slope
 
 
-def trace_torch(run, folder):
-    import torch
-
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        run()
-    profile.export_chrome_trace(f"{folder}/trace.json")
-    with open(f"{folder}/trace.json") as file:
-        events = json.load(file)["traceEvents"]
-    return [e for e in events if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
-
-
-def trace_jax(run, folder):
-    import jax
-
-    with jax.profiler.trace(folder):
-        run()
-    with gzip.open(glob.glob(f"{folder}/**/*.trace.json.gz", recursive=True)[0]) as file:
-        events = json.load(file)["traceEvents"]
-    names = [e for e in events if e.get("name") == "thread_name"]
-    streams = {(e["pid"], e["tid"]) for e in names if e["args"]["name"].startswith("Stream")}
-    return [e for e in events if e.get("ph") == "X" and (e["pid"], e["tid"]) in streams]
-
-
-def seconds_busy(events):
-    busy = covered = 0
-    for begin, stop in sorted((event["ts"], event["ts"] + event["dur"]) for event in events):
-        busy += max(stop - max(begin, covered), 0)
-        covered = max(covered, stop)
-    return busy / 1e6
-
-
 def work(name, seconds):
     """Sets up beside the other workers, then waits to have the card to itself."""
     step, digest = LOADS[name]()
@@ -184,10 +153,8 @@ def work(name, seconds):
     steps_per_second(step, seconds / 4)
     rate = steps_per_second(step, seconds * 3 / 4)
     traced = max(round(rate * seconds / 4), CHECKED_STEPS)
-    trace = trace_jax if name.startswith("jax") else trace_torch
-    with tempfile.TemporaryDirectory() as folder:
-        busy = seconds_busy(trace(lambda: [step() for _ in range(traced)], folder))
-    print(json.dumps({"rate": rate, "busy": 100 * rate * busy / traced}), flush=True)
+    busy = kernel_seconds_per_step(step, traced, is_jax=name.startswith("jax"))
+    print(json.dumps({"rate": rate, "busy": 100 * rate * busy}), flush=True)
 
 
 class Worker:
