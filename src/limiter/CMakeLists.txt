@@ -5,15 +5,18 @@ set(loader
 set_source_files_properties(${loader} PROPERTIES COMPILE_OPTIONS -fno-builtin)
 
 tranche_freestanding_library(limiter STUBS old_libdl SOURCES
-  ${loader} loader/stubs.S
-  card.cpp cards.cpp context_life.cpp contexts.cpp log.cpp preload.cpp submit.cpp tenant.cpp terms.cpp
+  ${loader} loader/stubs.S log.cpp preload.cpp
+  tenant/tenant_chain.cpp
+  memory/account.cpp memory/card_memory.cpp memory/estimates.cpp memory/exports.cpp
+  memory/nvml_usage.cpp memory/pools.cpp
+  metering/event_clock.cpp metering/meter.cpp
+  policy/fair_queue.cpp policy/launch_policy.cpp policy/turn.cpp
+  gate/gate.cpp
+  process/allocations.cpp process/card.cpp process/cards.cpp process/code.cpp
+  process/context_life.cpp process/contexts.cpp process/graphs.cpp process/handles.cpp
+  process/pooled.cpp process/process_state.cpp process/submit.cpp
   hooks/allocations.cpp hooks/code.cpp hooks/contexts.cpp hooks/copies.cpp hooks/figures.cpp
-  hooks/launches.cpp hooks/lookups.cpp hooks/pools.cpp hooks/waits.cpp
-  memory/account.cpp memory/allocations.cpp memory/card_memory.cpp memory/code.cpp
-  memory/estimates.cpp memory/exports.cpp memory/graphs.cpp memory/handles.cpp
-  memory/own_figure.cpp memory/pooled.cpp memory/pools.cpp
-  turns/event_clock.cpp turns/floor.cpp turns/gate.cpp turns/meter.cpp turns/rota.cpp
-  turns/turn.cpp)
+  hooks/launches.cpp hooks/lookups.cpp hooks/pools.cpp hooks/waits.cpp)
 target_link_libraries(limiter PRIVATE tranche_state)
 # The default model may call malloc at a thread's first use.
 target_compile_options(limiter PRIVATE -ftls-model=initial-exec)

@@ -1,6 +1,6 @@
 // All that runs in a process which never calls CUDA, apart from the dlsym and dlopen stubs.
 
-#include "limiter/terms.h"
+#include "limiter/tenant/tenant_chain.h"
 
 namespace {
 

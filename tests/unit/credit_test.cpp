@@ -1,8 +1,8 @@
-#include "limiter/turns/credit.h"
+#include "limiter/tenant/credit.h"
 
 #include <set>
 
-#include "limiter/turns/timeline.h"
+#include "limiter/tenant/timeline.h"
 #include "support/property.h"
 
 namespace tranche::test {

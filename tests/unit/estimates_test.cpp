@@ -1,8 +1,8 @@
 #include "limiter/memory/estimates.h"
 
-#include "limiter/turns/batch.h"
-#include "limiter/turns/cost_table.h"
-#include "limiter/turns/sampler.h"
+#include "limiter/metering/batch.h"
+#include "limiter/metering/cost_table.h"
+#include "limiter/metering/sampler.h"
 #include "support/property.h"
 
 namespace tranche::test {

@@ -2,9 +2,9 @@
 
 #include <tuple>
 
-#include "limiter/context_life.h"
 #include "limiter/hooks/hook.h"
 #include "limiter/log.h"
+#include "limiter/process/context_life.h"
 
 namespace tranche {
 namespace {

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "limiter/hooks/hook.h"
-#include "limiter/submit.h"
+#include "limiter/process/submit.h"
 
 namespace tranche {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "abi/export.h"
-#include "limiter/tenant.h"
+#include "limiter/process/process_state.h"
 
 namespace tranche {
 

@@ -1,7 +1,7 @@
 // Stream-ordered allocation.
 
 #include "limiter/hooks/hook.h"
-#include "limiter/memory/pooled.h"
+#include "limiter/process/pooled.h"
 
 namespace tranche {
 namespace {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "limiter/hooks/hook.h"
-#include "limiter/submit.h"
+#include "limiter/process/submit.h"
 
 namespace tranche {
 

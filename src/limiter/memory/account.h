@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/mutex.h"
-#include "limiter/seat.h"
+#include "limiter/tenant/tenant_card.h"
 
 namespace tranche {
 

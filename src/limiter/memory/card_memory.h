@@ -6,7 +6,7 @@
 #include "limiter/call.h"
 #include "limiter/memory/account.h"
 #include "limiter/memory/exports.h"
-#include "limiter/memory/own_figure.h"
+#include "limiter/memory/nvml_usage.h"
 #include "limiter/memory/pools.h"
 #include "state/units.h"
 

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "base/environment.h"
+#include "base/mutex.h"
+#include "base/thread.h"
+#include "limiter/call.h"
+#include "limiter/metering/streams.h"
+#include "limiter/policy/launch_policy.h"
+
+namespace tranche {
+
+/// Where all of this process's work for one card passes.
+///
+/// Launches go in batches, each timed by events of our own and paid for when it has run. Only the
+/// launch that opens a batch can be made to wait; the others join with one atomic step. The lock is
+/// never held across a driver call that could block.
+class Gate {
+ public:
+  /// Where work goes. `stream` is never null.
+  struct Route {
+    EventClock& clock;
+    CUstream stream;
+    const Streams& streams;
+
+    uint64_t lane() const {
+      const void* queue = stream == CU_STREAM_PER_THREAD ? thisThread() : stream;
+      return scramble(bitsOf(queue) ^ bitsOf(&clock) << 16U) | uint64_t{1} << 63U;
+    }
+  };
+
+  struct Work {
+    /// From workKey.
+    uint64_t key;
+    /// Null unless it is a kernel.
+    CUfunction function = nullptr;
+    /// How many launches it stands for, of those that may have gone by unmetered.
+    int64_t represents = 0;
+  };
+
+  Gate(Seats seats, unsigned number, std::string_view boardFolder, const CardId& card);
+
+  bool isMetering() const { return isMetering_; }
+
+  CUresult submit(const Route& route, const Work& work, DriverCall call);
+  /// What the next such launch needs.
+  Passes::Pass passFor(const Route& route, uint64_t work) const;
+
+  /// Makes a call that may wait for this thread's work in the current context.
+  CUresult await(EventClock& clock, const Streams& streams, DriverCall call);
+
+  /// Call before the stream is destroyed.
+  void forget(const Route& route);
+  /// Pays for a context's work and stops using its events.
+  void abandon(EventClock& clock);
+
+  /// Takes a slot on the board, or makes sure of it, and writes `report` there.
+  Board::Seating report(const Report& report);
+  const Path& boardPath() const { return floor_.turn.boardPath(); }
+
+  /// Watches over work in flight and the turn, until `time`. False once the gate has stopped.
+  bool tendUntil(Nanos time);
+  /// Pays for all and leaves the board, at the process's exit.
+  void stop();
+
+ private:
+  struct Plan {
+    Batch batch;
+    /// How many more launches may join, and for how long they may run.
+    int64_t room = 0;
+    Nanos length = Tally::kUsual;
+  };
+
+  CUresult submitInNewBatch(const Route& route, const Work& work, DriverCall call);
+  void waitForTurn(const Route& route, uint64_t work);
+  Plan plan(const Route& route, const Work& work, bool isCollective);
+  void close(const Route& route);
+  void closeOwnBatches(EventClock& clock, const Streams& streams);
+  void finish(const Route& route, Batch batch, CUevent spare);
+  void reviewPace(Nanos now);
+  bool mayJoin(const Cost& cost) const { return cost.isSmall || (cost.isModest && isUnopposed_); }
+
+  const unsigned number_;
+  const bool isMetering_;
+  /// A call that waits for its kernel must not pass for a slow one.
+  const Nanos longestCall_ =
+      variable("CUDA_LAUNCH_BLOCKING") == "1" ? Batch::kQuickCall : Batch::kSlowCall;
+
+  /// Keeps a stream alive while its batch is closed from a call that does not name it.
+  Mutex streamsMutex_;
+  std::atomic<int64_t> closesEarned_{0};
+
+  Mutex mutex_;
+  Floor floor_;
+  Dice dice_{freshRandom()};
+  bool isStopped_ = false;
+
+  /// Copies of what the floor knows, for those that do not hold the lock.
+  std::atomic<bool> isUnopposed_{false};
+  std::atomic<bool> hasCompany_{false};
+  /// Launches between their verdict and their batch's being on the books.
+  std::atomic<int> launching_{0};
+
+  /// While an unopposed job does nothing but launch, its tiny kernels are only sampled.
+  std::atomic<bool> isRelentless_{false};
+  std::atomic<int64_t> launchesCounted_{0};
+  Nanos countedSince_{};
+  unsigned reviews_ = 0;
+
+  /// One while the tending thread sleeps for longer than a new turn could wait.
+  FutexWord isDozing_{0};
+};
+
+}  // namespace tranche

@@ -1,0 +1,132 @@
+#include "limiter/policy/fair_queue.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace tranche {
+namespace {
+
+using State = Bid::State;
+
+/// Far from overflow. It moves on faster than honest clocks, which a forged one may drag up to it.
+int64_t lastVirtualTime(Nanos now) {
+  return INT64_MAX / 8 + 4 * now.count();
+}
+
+bool isCurrent(Nanos until, Nanos now, Nanos longest) {
+  return until > now && until <= now + longest;
+}
+
+bool isPlausible(const Bid& bid, Nanos now) {
+  return bid.party != 0 && bid.share <= kWholeCard && bid.virtualClock >= 0 &&
+         bid.virtualTime >= 0 && std::max(bid.virtualTime, bid.virtualClock) < lastVirtualTime(now);
+}
+
+}  // namespace
+
+/// Leaves the processes of each tenant side by side.
+void Rota::gather(std::span<const BoardSlot> slots, size_t own, Nanos now) {
+  contenders_.resize(0);
+  for (size_t slot = 0; slot < slots.size(); ++slot) {
+    const Bid& bid = slots[slot].bid;
+    if (slot == own ||
+        (isPlausible(bid, now) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout))) {
+      const bool stands = slot == own || isCurrent(bid.until, now, kLongestClaim);
+      contenders_.push({&bid, slot, stands ? bid.state : State::Idle, 0, bid.virtualTime, false});
+    }
+  }
+  std::ranges::sort(contenders_, {}, [](const Contender& each) {
+    return std::pair(each.bid->party, -each.virtualTime);
+  });
+}
+
+/// Tenants with no share divide what is left, which is never taken to be under 1%.
+void Rota::weigh() {
+  int64_t left = kWholeWeight;
+  int64_t sharing = 0;
+  for (const Contender* previous = nullptr; Contender & each : contenders_) {
+    if (previous != nullptr && previous->bid->party == each.bid->party) {
+      each.virtualTime = previous->virtualTime;  // The latest that any of them has seen.
+    } else {
+      left -= each.bid->share * (kWholeWeight / 100);
+      sharing += each.bid->share == 0 ? 1 : 0;
+    }
+    previous = &each;
+  }
+  const int64_t part =
+      std::max<int64_t>(std::max(left, kWholeWeight / 100) / std::max<int64_t>(sharing, 1), 1);
+  for (Contender& each : contenders_) {
+    each.weight = each.bid->share == 0 ? part : each.bid->share * (kWholeWeight / 100);
+  }
+}
+
+/// Sets each against the clock, and returns the clock.
+int64_t Rota::place() {
+  int64_t clock = 0;
+  for (const Contender& each : contenders_) {
+    clock = std::max(clock, each.bid->virtualClock);
+  }
+  int64_t least = INT64_MAX;
+  for (Contender& each : contenders_) {
+    each.virtualTime = std::max(each.virtualTime, clock - toVirtual(kLag, each.weight));
+    least = each.state == State::Idle ? least : std::min(least, each.virtualTime);
+  }
+  clock = least == INT64_MAX ? clock : std::max(clock, least);
+  for (Contender& each : contenders_) {
+    each.isInsideShare = each.virtualTime <= clock + toVirtual(kLead, each.weight);
+  }
+  return clock;
+}
+
+Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos now) {
+  gather(slots, own, now);
+  weigh();
+  const int64_t clock = place();
+  const Contender& self = *std::ranges::find(contenders_, own, &Contender::slot);
+
+  auto urgencyOf = [](const Contender& each) -> int64_t {
+    return each.isInsideShare ? each.bid->priority : INT64_MAX;
+  };
+  // Among a tenant's processes the longest waiter is first, and the holder last.
+  auto rankOf = [&](const Contender& each) {
+    return std::tuple(urgencyOf(each), each.virtualTime, each.state != State::Waiting,
+                      each.bid->since, each.slot);
+  };
+  auto isLight = [&](const Contender& each) { return each.bid->lightUntil > now; };
+  auto presses = [&](const Contender& one, const Contender& other) {
+    return one.bid->party != other.bid->party && one.isInsideShare &&
+           (one.bid->priority < other.bid->priority ||
+            (one.bid->priority == other.bid->priority && isLight(one) && !isLight(other)));
+  };
+
+  Outlook outlook;
+  const Contender* next = nullptr;
+  for (const Contender& each : contenders_) {
+    if (&each == &self) {
+      continue;
+    }
+    outlook.hasCompany |= each.bid->party != self.bid->party;
+    outlook.mustBeBrief |= presses(each, self);
+    if (each.state == State::Holding &&
+        (outlook.holder == nullptr || each.bid->since > outlook.holder->since)) {
+      outlook.holder = each.bid;
+      outlook.isHolderLeaving =
+          each.bid->isYielding != 0 ||
+          (each.bid->isBrief != 0 && presses(self, each) && rankOf(self) < rankOf(each));
+    }
+    if (each.state == State::Waiting && (next == nullptr || rankOf(each) < rankOf(*next))) {
+      next = &each;
+    }
+  }
+  if (next != nullptr) {
+    outlook.next = next->slot;
+    outlook.isNextAhead = rankOf(*next) < rankOf(self);
+    outlook.isNextPressing = outlook.isNextAhead && presses(*next, self);
+  }
+  outlook.weight = self.weight;
+  outlook.virtualTime = self.virtualTime;
+  outlook.virtualClock = clock;
+  return outlook;
+}
+
+}  // namespace tranche

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+
+#include "limiter/gate/gate.h"
+#include "limiter/memory/card_memory.h"
+#include "limiter/tenant/tenant_card.h"
+#include "limiter/tenant/tenant_chain.h"
+
+namespace tranche {
+
+/// All that this process keeps about one card. Never destroyed.
+class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are in order of need.
+ public:
+  struct Identity {
+    CardId id;
+    /// NVML's, where the limits depend on it.
+    std::optional<unsigned> index;
+    /// Counts this process's cards from zero.
+    unsigned number;
+  };
+
+  Card(const Identity& identity, Terms& terms, std::span<Seat> seats)
+      : identity_(identity), terms_(terms), seats_(seats) {}
+
+  const CardId& id() const { return identity_.id; }
+  CardMemory& memory() { return memory_; }
+  Gate& gate() { return gate_; }
+  /// Held while the primary context starts.
+  Mutex& primaryMutex() { return primaryMutex_; }
+
+  /// Takes a slot on the board, and starts the thread that runs `run`. May reach the loader.
+  Result<> arrive();
+  /// Takes on any change to the grants.
+  void refreshLimits();
+
+  void run();
+
+ private:
+  Report report() const;
+  void leave();
+
+  const Identity identity_;
+  Terms& terms_;
+  const std::span<Seat> seats_;
+  CardMemory memory_{identity_.id, seats_};
+  Gate gate_{seats_, identity_.number, terms_.boardFolder(), identity_.id};
+  Mutex primaryMutex_;
+
+  const pid_t process_ = getpid();
+  std::atomic<uint64_t> startTime_{0};
+  std::atomic<bool> hasArrived_{false};
+};
+
+}  // namespace tranche

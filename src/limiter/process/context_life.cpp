@@ -1,0 +1,193 @@
+#include "limiter/process/context_life.h"
+
+#include "limiter/log.h"
+#include "limiter/memory/estimates.h"
+
+namespace tranche {
+namespace {
+
+constexpr std::string_view kContext = "a CUDA context";
+
+bool isPrimaryActive(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return cuda().cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+void bury(Tenant& tenant, Context& context) {
+  CardMemory& memory = context.memory();
+  tenant.allocations.forget(context);
+  tenant.code.forget(context);
+  tenant.contexts.remove(context);
+  memory.pools().noteTrim();
+  memory.pools().forgetCurrent();
+}
+
+/// Makes a call that may end `context`. Our events go with it, so the meter lets go of them first.
+CUresult end(Tenant& tenant, Context* context, DriverCall call, FunctionRef<bool()> hasEnded) {
+  if (context == nullptr) {
+    return call();
+  }
+  CardMemory& memory = context->memory();
+  context->card->gate().abandon(context->clock);
+  Claim change = memory.change();
+  const CUresult status = call();
+  if (status == CUDA_SUCCESS && hasEnded()) {
+    bury(tenant, *context);
+  }
+  change.settle({});
+  memory.correct();
+  return status;
+}
+
+CUresult start(Tenant& tenant, Card& card, const CUcontext* made, DriverCall call,
+               FunctionRef<void()> undo) {
+  if (const Result<> arrived = card.arrive(); !arrived) {
+    report(Severity::Error, arrived.error().message());
+    return CUDA_ERROR_NOT_PERMITTED;
+  }
+  CardMemory& memory = card.memory();
+  const Charge footprint = contextFootprint(memory.residentThreads());
+  Claim claim = memory.claim(footprint.total(), 0, kContext);
+  const CUresult status = claim ? call() : CUDA_ERROR_OUT_OF_MEMORY;
+  if (status != CUDA_SUCCESS) {
+    return status;
+  }
+  tenant.contexts.add(*made, card, footprint);
+  claim.settle({});
+  auto measure = [&] {
+    memory.findOwnFigure(*made);
+    return CUDA_SUCCESS;
+  };
+  return memory.take({kContext, 0, measure, undo});
+}
+
+/// The primary context, even if it was made by a route that we do not hook.
+Context* activePrimary(Tenant& tenant, CUdevice device) {
+  Card* card = tenant.cards.find(device);
+  Context* primary = card == nullptr ? nullptr : tenant.contexts.primaryOf(*card);
+  CUcontext handle = nullptr;
+  if (primary == nullptr && card != nullptr && isPrimaryActive(device) &&
+      cuda().cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS) {
+    primary = tenant.contexts.known(handle);
+    cuda().cuDevicePrimaryCtxRelease_v2(device);
+  }
+  return primary;
+}
+
+CUresult releaseOwnRetain(Tenant& tenant, CUdevice device) {
+  return releasePrimary(tenant, device,
+                        [&] { return cuda().cuDevicePrimaryCtxRelease_v2(device); });
+}
+
+}  // namespace
+
+CUresult createContext(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call) {
+  Card* card = nullptr;
+  if (const CUresult status = tenant.cards.require(device, card); status != CUDA_SUCCESS) {
+    return status;
+  }
+  return start(tenant, *card, made, call, [&] {
+    destroyContext(tenant, *made, [&] { return cuda().cuCtxDestroy_v2(*made); });
+  });
+}
+
+CUresult destroyContext(Tenant& tenant, CUcontext handle, DriverCall call) {
+  return end(tenant, tenant.contexts.known(handle), call, [] { return true; });
+}
+
+CUresult retainPrimary(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call) {
+  Card* card = nullptr;
+  if (const CUresult status = tenant.cards.require(device, card); status != CUDA_SUCCESS) {
+    return status;
+  }
+  // Threads that start together must not reserve a context each. The wait has an end because the
+  // other thread may need the loader's lock, which this one may hold.
+  const TimedLock starting(card->primaryMutex(), 5s);
+  const CUresult status = isPrimaryActive(device) ? call() : start(tenant, *card, made, call, [&] {
+    releaseOwnRetain(tenant, device);
+  });
+  if (Context* context = status == CUDA_SUCCESS ? tenant.contexts.find(*made) : nullptr) {
+    context->isPrimary = true;
+    ++context->retains;
+  }
+  return status;
+}
+
+CUresult releasePrimary(Tenant& tenant, CUdevice device, DriverCall call) {
+  Context* primary = activePrimary(tenant, device);
+  if (primary != nullptr && primary->retains-- > 1) {
+    return call();
+  }
+  if (primary != nullptr) {
+    primary->retains = 0;
+  }
+  return end(tenant, primary, call, [&] { return !isPrimaryActive(device); });
+}
+
+CUresult resetPrimary(Tenant& tenant, CUdevice device, DriverCall call) {
+  return end(tenant, activePrimary(tenant, device), call, [] { return true; });
+}
+
+// A green context is a part of the primary one, which it retains. Our own retain stands for that.
+CUresult createGreenContext(Tenant& tenant, const CUgreenCtx* made, CUdevice device,
+                            DriverCall call) {
+  CUcontext handle = nullptr;
+  CUresult status = retainPrimary(tenant, &handle, device,
+                                  [&] { return cuda().cuDevicePrimaryCtxRetain(&handle, device); });
+  if (status != CUDA_SUCCESS) {
+    return status;
+  }
+  Card& card = *tenant.cards.find(device);
+  status = card.memory().take({kContext, 0, call, [&] { cuda().cuGreenCtxDestroy(*made); }});
+  if (status == CUDA_SUCCESS && cuda().cuCtxFromGreenCtx(&handle, *made) == CUDA_SUCCESS) {
+    tenant.contexts.add(handle, card, {});
+  } else {
+    releaseOwnRetain(tenant, device);
+  }
+  return status;
+}
+
+CUresult destroyGreenContext(Tenant& tenant, CUgreenCtx green, DriverCall call) {
+  CUcontext handle = nullptr;
+  cuda().cuCtxFromGreenCtx(&handle, green);
+  Context* context = tenant.contexts.known(handle);
+  if (context == nullptr) {
+    return call();
+  }
+  const CUdevice device = context->memory().device();
+  const CUresult status = end(tenant, context, call, [] { return true; });
+  if (status == CUDA_SUCCESS) {
+    releaseOwnRetain(tenant, device);
+  }
+  return status;
+}
+
+CUresult createStream(Context* context, DriverCall call) {
+  // The driver keeps a destroyed stream's memory for the next one.
+  if (context == nullptr || context->streams++ < context->mostStreams) {
+    return call();
+  }
+  Claim claim = context->memory().claim(kStreamBytes, 0, "a stream");
+  const CUresult status = claim ? call() : CUDA_ERROR_OUT_OF_MEMORY;
+  if (status != CUDA_SUCCESS) {
+    --context->streams;
+    return status;
+  }
+  ++context->mostStreams;
+  context->estimated += kStreamBytes;
+  claim.settle({.listed = kStreamBytes});
+  return status;
+}
+
+CUresult destroyStream(Tenant& tenant, CUstream stream, DriverCall call) {
+  if (Context* context = stream == nullptr ? nullptr : tenant.contexts.of(stream)) {
+    --context->streams;
+    context->card->gate().forget({context->clock, stream, tenant.streams});
+  }
+  tenant.code.forgetProofs();
+  tenant.contexts.forgetStreams();
+  return call();
+}
+
+}  // namespace tranche

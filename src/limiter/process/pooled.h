@@ -1,0 +1,20 @@
+// Stream-ordered allocation: which card a pool belongs to, and how far a request may grow it.
+#pragma once
+
+#include "limiter/process/cards.h"
+
+namespace tranche {
+
+/// Null for a pool of host memory, or another process's.
+Card* cardOfPool(Cards& cards, CUmemoryPool pool);
+
+struct PooledRequest {
+  CUmemoryPool pool;
+  uint64_t bytes;
+  CUstream stream;
+  const CUdeviceptr* address;
+};
+
+CUresult allocateFromPool(CardMemory& memory, const PooledRequest& request, DriverCall call);
+
+}  // namespace tranche

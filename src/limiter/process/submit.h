@@ -1,0 +1,60 @@
+// The path of all work to the card: first the memory that it may take, then the gate.
+#pragma once
+
+#include "limiter/process/process_state.h"
+
+namespace tranche {
+
+/// Null if work on `stream`, which is not null, need not pass a gate.
+inline Context* gatedContext(Tenant& tenant, CUstream stream) {
+  Context* context = tenant.cards.areGated() ? tenant.contexts.of(stream) : nullptr;
+  const bool isGated = context != nullptr && context->card->gate().isMetering() &&
+                       !tenant.streams.isCaptured(stream);
+  return isGated ? context : nullptr;
+}
+
+inline CUresult passGate(Tenant& tenant, CUstream stream, const Gate::Work& work, DriverCall call) {
+  Context* context = gatedContext(tenant, stream);
+  return context == nullptr
+             ? call()
+             : context->card->gate().submit({context->clock, stream, tenant.streams}, work, call);
+}
+
+/// Stands for the queue that `stream` means on this thread, at the least cost.
+inline uint64_t placeOf(CUstream stream) {
+  if (!isDefaultStream(stream)) {
+    return bitsOf(stream);
+  }
+  // This may be the program's first call, before which no pass can have been granted.
+  const auto* driver = boundLibrary<CudaTable>();
+  CUcontext context = nullptr;
+  if (driver != nullptr) {
+    driver->cuCtxGetCurrent(&context);
+  }
+  return bitsOf(context) + (stream == CU_STREAM_PER_THREAD ? bitsOf(thisThread()) << 16U : 0);
+}
+
+/// One launch in this many goes the long way round, which is where NVML is read. It is a prime, so
+/// that it falls on each launch of a loop in turn.
+constexpr int kLaunchesPerLook = 1021;
+inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
+
+/// Whether a launch needs nothing but the driver. `threads` is the size of the grid. Takes no lock
+/// and makes no system call.
+[[gnu::always_inline]] inline bool admitAtOnce(CUfunction function, uint64_t threads,
+                                               uint64_t place) {
+  return --launchesUntilLook > 0 && Passes::admit(Passes::keyOf(function, threads, place));
+}
+
+CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
+                      DriverCall call);
+
+enum class GraphUse { Upload, Launch };
+CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream stream, DriverCall call);
+
+/// Makes a call that may wait for work in flight.
+CUresult awaitWork(Tenant& tenant, DriverCall call);
+/// Makes a call that puts a wait or a host copy in `stream`.
+CUresult interruptStream(Tenant& tenant, CUstream stream, DriverCall call);
+
+}  // namespace tranche

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "base/mutex.h"
+#include "limiter/tenant/tenant_card.h"
+#include "limiter/tenant/visibility.h"
+#include "state/hami_variables.h"
+
+namespace tranche {
+
+/// The tenants that this process belongs to: their limits, and its row in each one's ledger.
+class Terms {
+ public:
+  /// How old a reading of the grants may be.
+  static constexpr Nanos kRefreshInterval = 50ms;
+
+  /// Whether the environment or a node's agent asks for any limit.
+  static bool exist();
+
+  /// Makes this process and its descendants one tenant, where HAMi's variables are all that
+  /// limits them and nothing else names their ledger. Touches no file.
+  static void foundTenantIfNeeded();
+
+  /// Reads the grants and variables, and joins the ledgers.
+  Result<> join();
+
+  /// Of the innermost tenant.
+  std::string_view name() const { return name_; }
+  std::string_view boardFolder() const { return boardFolder_; }
+  /// Only under a node's agent.
+  std::optional<Visibility>& visibility() { return visibility_; }
+  bool needCardIndex() const { return variables_.differByCard(); }
+
+  /// Makes the seats for a card. `index` is NVML's.
+  Result<std::span<Seat>> takeSeats(const CardId& id, std::optional<unsigned> index);
+
+  /// Tells `receive` each level's limits as they now are. A grant that cannot be read stands as it
+  /// was.
+  void refresh(const CardId& id, std::optional<unsigned> index,
+               FunctionRef<void(size_t level, const Limits& limits)> receive);
+
+ private:
+  struct Level {
+    Path grantPath;
+    std::optional<Grant> grant;
+    /// Whether the amounts in HAMi's variables are counted in this ledger.
+    bool obeysVariables = false;
+    Ledger ledger;
+  };
+
+  Result<> joinGrant(std::string_view path);
+  Result<> joinByVariables();
+  std::optional<Limits> limitsOf(const Level& level, const CardId& id,
+                                 std::optional<unsigned> index) const;
+
+  std::array<Level, kMaxSeats> levels_;
+  size_t levelCount_ = 0;
+  HamiVariables variables_;
+  bool hasAgent_ = false;
+  Text<kLongestName> name_;
+  Path boardFolder_;
+  std::optional<Visibility> visibility_;
+
+  Mutex mutex_;
+  Nanos readAt_{};
+};
+
+}  // namespace tranche
