@@ -125,7 +125,7 @@ File TenantFiles::openLedger(const std::string& id) const {
 }
 
 void TenantFiles::mendBoards() const {
-  constexpr uintmax_t kWhole = kMaxSlots * sizeof(BoardSlot);
+  constexpr uintmax_t kWhole = kMaxEntries * sizeof(BoardEntry);
   for (const fs::path& board : entriesOf(shared_ / "boards")) {
     if (fs::status(board).permissions() != fs::perms{kEveryone}) {
       fs::permissions(board, fs::perms{kEveryone});

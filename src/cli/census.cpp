@@ -128,12 +128,12 @@ std::string boardFolder() {
 std::vector<TenantStatus> tenantsOn(const CardId& card) {
   const Board board(boardFolder(), card);
   const Board::Visit visit = board.visit();
-  Board::Slots slots;
-  visit.read(slots);
+  Board::Entries entries;
+  visit.read(entries);
   std::map<uint64_t, std::vector<Report>> byTenant;
-  for (size_t slot = 0; slot < slots.size(); ++slot) {
-    if (slots[slot].report.tenant != 0 && visit.isHeld(slot)) {
-      byTenant[slots[slot].report.tenant].push_back(slots[slot].report);
+  for (size_t index = 0; index < entries.size(); ++index) {
+    if (entries[index].report.tenant != 0 && visit.isHeld(index)) {
+      byTenant[entries[index].report.tenant].push_back(entries[index].report);
     }
   }
   std::vector<TenantStatus> tenants;

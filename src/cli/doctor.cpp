@@ -115,7 +115,7 @@ class Examination {
 
   Finding board() const {
     Board board(boardFolder(), inventory_->cards().front().id);
-    if (board.join() != Board::Seating::Seated) {
+    if (board.join() != Board::Membership::Joined) {
       fail("cannot use ", Quoted{board.path()},
            ", so shares are not guaranteed. Have its owner delete it; it is made again");
     }

@@ -5,7 +5,7 @@
 namespace {
 
 [[gnu::constructor]] void onLoad() {
-  tranche::Terms::foundTenantIfNeeded();
+  tranche::TenantChain::foundTenantIfNeeded();
 }
 
 }  // namespace

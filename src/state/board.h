@@ -17,28 +17,28 @@ namespace tranche {
 /// The file is opened for each visit, since the program may close or reuse any descriptor.
 class Board {
  public:
-  using Slots = Vector<BoardSlot>;
+  using Entries = Vector<BoardEntry>;
 
   class Visit {
    public:
-    /// Fills `slots`, by slot number. Those that are not in use are left at their defaults.
-    void read(Slots& slots) const;
-    /// Whether the slot's process is alive.
-    bool isHeld(size_t slot) const { return file_.isLockedByOthers(static_cast<off_t>(slot)); }
-    void write(BoardSlot own) const;
+    /// Fills `entrys`, by entry number. Those that are not in use are left at their defaults.
+    void read(Entries& entries) const;
+    /// Whether the entry's process is alive.
+    bool isHeld(size_t index) const { return file_.isLockedByOthers(static_cast<off_t>(index)); }
+    void write(BoardEntry own) const;
     void erase() const;
-    void ring(size_t slot) const;
+    void ring(size_t index) const;
 
    private:
     friend class Board;
     Visit(const Board& board, File file) : board_(board), file_(std::move(file)) {}
-    bool tryRead(Slots& slots) const;
+    bool tryRead(Entries& entries) const;
 
     const Board& board_;
     File file_;
   };
 
-  enum class Seating { Seated, Full, Unusable };
+  enum class Membership { Joined, Full, Unusable };
 
   Board(std::string_view folder, const CardId& card);
   Board(const Board&) = delete;
@@ -47,24 +47,24 @@ class Board {
 
   const Path& path() const { return path_; }
 
-  /// Takes a slot, unless it has one in the file that now bears the name. Makes the file if need
+  /// Takes an entry, unless it has one in the file that now bears the name. Makes the file if need
   /// be.
-  Seating join();
-  std::optional<size_t> slot() const { return slot_; }
+  Membership join();
+  std::optional<size_t> index() const { return index_; }
 
   Visit visit() const;
 
-  /// Sleeps until the slot's bell is no longer `bell`, for `timeout` at most. Needs no lock.
-  void awaitRing(size_t slot, uint32_t bell, Nanos timeout) const;
+  /// Sleeps until the entry's bell is no longer `bell`, for `timeout` at most. Needs no lock.
+  void awaitRing(size_t index, uint32_t bell, Nanos timeout) const;
 
  private:
   void leave();
-  const void* bellOf(size_t slot) const;
+  const void* bellOf(size_t index) const;
 
   Path path_;
-  std::optional<size_t> slot_;
+  std::optional<size_t> index_;
   uint64_t inode_ = 0;
-  /// Only the kernel looks through it. It keeps the slot's lock, and gives the bells addresses.
+  /// Only the kernel looks through it. It keeps the entry's lock, and gives the bells addresses.
   std::atomic<void*> mapping_{nullptr};
 };
 

@@ -16,8 +16,8 @@ namespace tranche {
 
 constexpr unsigned kBoardVersion = 1;
 
-/// Processes on one card. Slot N belongs to whoever holds the file lock on byte N.
-constexpr size_t kMaxSlots = 1024;
+/// Processes on one card. Entry N belongs to whoever holds the file lock on byte N.
+constexpr size_t kMaxEntries = 1024;
 
 /// A process's part in the taking of turns. Every claim in it ends by itself.
 struct Bid {
@@ -33,7 +33,7 @@ struct Bid {
   /// Until then it counts as using the card, and as using it in short bursts.
   Nanos aboutUntil{};
   Nanos lightUntil{};
-  /// See Rota.
+  /// See FairQueue.
   int64_t virtualTime = 0;
   int64_t virtualClock = 0;
   int32_t priority = kDefaultPriority;
@@ -68,18 +68,18 @@ struct Report {
   uint8_t spare = 0;
 };
 
-struct BoardSlot {
+struct BoardEntry {
   /// A futex word that others change to wake the owner. The owner writes all the rest.
   uint32_t bell = 0;
   uint32_t spareHalf = 0;
-  /// Of all that follows. A slot that fails it is empty.
+  /// Of all that follows. An entry that fails it is empty.
   uint64_t checksum = 0;
   Bid bid;
   Report report;
   std::array<uint64_t, 2> spare{};
 };
 
-static_assert(sizeof(Bid) == 72 && sizeof(Report) == 152 && sizeof(BoardSlot) == 256);
-static_assert(offsetof(BoardSlot, bid) == 16 && offsetof(BoardSlot, report) == 88);
+static_assert(sizeof(Bid) == 72 && sizeof(Report) == 152 && sizeof(BoardEntry) == 256);
+static_assert(offsetof(BoardEntry, bid) == 16 && offsetof(BoardEntry, report) == 88);
 
 }  // namespace tranche

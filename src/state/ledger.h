@@ -13,7 +13,7 @@
 
 namespace tranche {
 
-/// One process's seat in its tenant's ledger. No method waits for another process.
+/// One process's row in its tenant's ledger. No method waits for another process.
 ///
 /// The row is held by a file lock that lives as long as the mapping. So it survives a program
 /// that closes every descriptor, does not pass to a forked child, and ends with exit, exec or kill.

@@ -58,12 +58,12 @@ struct alignas(4096) LedgerCard {
   /// The ceiling that the debt was last converted to.
   SharedWord repricedFor;
 
-  /// See Rota.
+  /// See FairQueue.
   SharedTime virtualTime;
   SharedTime virtualClock;
   SharedTime heldAt;
 
-  /// See Gang.
+  /// See CollectiveSync.
   SharedWord collectives;
   SharedTime collectiveAt;
   SharedTime pausedUntil;

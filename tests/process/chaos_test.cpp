@@ -89,19 +89,19 @@ void forge(const fs::path& board, Dice& dice) {
   auto anyTime = [&] { return dice.between(0, 1) == 0 ? Nanos(any()) : monotonicNow() + 20ms; };
   Board forger(board.parent_path().native(), sim::idOfCard(0));
   forger.join();
-  BoardSlot slot;
-  slot.bid = {1,
-              anyTime(),
-              anyTime(),
-              anyTime(),
-              anyTime(),
-              anyTime(),
-              any(),
-              any(),
-              static_cast<int32_t>(any()),
-              static_cast<uint8_t>(any()),
-              static_cast<Bid::State>(dice.between(0, 3))};
-  forger.visit().write(slot);
+  BoardEntry entry;
+  entry.bid = {1,
+               anyTime(),
+               anyTime(),
+               anyTime(),
+               anyTime(),
+               anyTime(),
+               any(),
+               any(),
+               static_cast<int32_t>(any()),
+               static_cast<uint8_t>(any()),
+               static_cast<Bid::State>(dice.between(0, 3))};
+  forger.visit().write(entry);
 }
 
 const std::vector<Vandal> kVandals{

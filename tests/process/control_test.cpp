@@ -112,11 +112,11 @@ TEST_F(Status, CountsTheTimeOfAJobThatIsOnlySampled) {
 TEST_F(Status, KeepsANameFromTheBoardAsText) {
   Board board(scratch().path().native(), sim::idOfCard(0));
   board.join();
-  BoardSlot slot;
-  slot.report.tenant = 1;
-  slot.report.name.fill('\xff');
-  std::ranges::copy(std::string_view("\033[2J\""), slot.report.name.begin());
-  board.visit().write(slot);
+  BoardEntry entry;
+  entry.report.tenant = 1;
+  entry.report.name.fill('\xff');
+  std::ranges::copy(std::string_view("\033[2J\""), entry.report.name.begin());
+  board.visit().write(entry);
   EXPECT_EQ(cardStatus()["tenants"][0]["name"], "?[2J\"" + std::string(59, '?'));
   EXPECT_THAT(execute({kTranche, "status"}).output,
               AllOf(HasSubstr("?[2J"), testing::Not(HasSubstr("\033"))));

@@ -234,9 +234,9 @@ TEST_F(Scale, ATenantHas512ProcessesAndTheNextIsRefused) {
 
 TEST_F(Scale, AFullBoardRefusesTheNextProcess) {
   std::deque<Board> others;
-  while (others.size() < kMaxSlots) {
+  while (others.size() < kMaxEntries) {
     ASSERT_EQ(others.emplace_back(scratch().path().native(), sim::idOfCard(0)).join(),
-              Board::Seating::Seated);
+              Board::Membership::Joined);
     others.back().visit().write({.bid = {}, .report = {.takenAt = monotonicNow()}});
   }
   const auto extra = start(under({}));

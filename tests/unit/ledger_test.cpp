@@ -33,22 +33,23 @@ PROPERTY(Ledger, SumsTheLivingAndTheirSharedMemoryOnce) {
       rows[who] = 0;
       std::ranges::for_each(pieces, [&](auto& each) { each.second.holders.erase(who); });
     } else if (action == 1) {
-      member->ledger.publish(*member->seat.page, rows[who] = pick<uint64_t>(0, kGiB));
+      member->ledger.publish(*member->tenant.page, rows[who] = pick<uint64_t>(0, kGiB));
     } else if (action == 2) {
       const uint64_t bytes = pick<uint64_t>(1, 100) * 2 * kMiB;
-      pieces[key] = {bytes, {{who, member->ledger.share(*member->seat.page, key, bytes).value()}}};
+      pieces[key] = {bytes,
+                     {{who, member->ledger.share(*member->tenant.page, key, bytes).value()}}};
     } else if (piece != pieces.end() && piece->second.holders.contains(who)) {
       member->ledger.letGo(piece->second.holders.extract(who).mapped());
     } else if (piece != pieces.end()) {
       auto matches = [&](uint64_t other) { return other == piece->first; };
-      piece->second.holders[who] = member->ledger.hold(*member->seat.page, matches).value();
+      piece->second.holders[who] = member->ledger.hold(*member->tenant.page, matches).value();
     }
     std::erase_if(pieces, [](const auto& each) { return each.second.holders.empty(); });
 
     uint64_t expected = std::accumulate(rows.begin(), rows.end(), uint64_t{0});
     std::ranges::for_each(pieces, [&](const auto& each) { expected += each.second.bytes; });
     observer.ledger.dropDeadRows();
-    RC_ASSERT(observer.ledger.usedByOthers(*observer.seat.page) == expected);
+    RC_ASSERT(observer.ledger.usedByOthers(*observer.tenant.page) == expected);
   }
 }
 

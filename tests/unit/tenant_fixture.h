@@ -13,14 +13,14 @@ struct Member {
     if (const Result<> joined = ledger.join(path, 0600); !joined) {
       throw std::runtime_error(std::string(joined.error().message()));
     }
-    seat.ledger = &ledger;
-    seat.page = *ledger.card(CardId{});
-    seat.setLimits(limits);
+    tenant.ledger = &ledger;
+    tenant.page = *ledger.card(CardId{});
+    tenant.setLimits(limits);
   }
 
   Ledger ledger;
-  Seat seat;
-  Account account{Seats(&seat, 1)};
+  TenantCard tenant;
+  Account account{TenantCards(&tenant, 1)};
 };
 
 }  // namespace tranche::test

@@ -5,9 +5,8 @@
 namespace tranche {
 namespace {
 
-using Kind = Floor::Verdict::Kind;
-using Activity = Floor::Activity;
-using Pass = Passes::Pass;
+using Kind = LaunchPolicy::Verdict::Kind;
+using Activity = LaunchPolicy::Activity;
 
 /// Returns the event, or null if it could not be recorded.
 CUevent record(const Gate::Route& route, CUevent spare) {
@@ -31,32 +30,34 @@ bool isCollective(CUfunction function) {
 
 }  // namespace
 
-Gate::Gate(Seats seats, unsigned number, std::string_view boardFolder, const CardId& card)
+Gate::Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card)
     : number_(number),
-      isMetering_(tightestOf(seats).control != Control::Off),
-      floor_(seats, boardFolder, card) {
-  Passes::enrol(number, floor_.lanes);
+      isMetering_(tightestOf(tenants).control != Control::Off),
+      policy_(tenants, boardFolder, card) {
+  LaunchCache::enrol(number, policy_.openBatches);
 }
 
-Pass Gate::passFor(const Route& route, uint64_t work) const {
+LaunchCache::Entry Gate::cacheEntryFor(const Route& route, uint64_t work) const {
   constexpr Nanos kTiny = 10us;
-  const Cost cost = floor_.costs.find(work);
-  if (!isMetering_ || (isRelentless_ && cost.isSmall && cost.expected < kTiny)) {
-    return {.kind = Pass::Kind::Unmetered, .cost = cost.expected};
+  const Cost cost = policy_.costs.find(work);
+  if (!isMetering_ || (isSamplingOnly_ && cost.isSmall && cost.expected < kTiny)) {
+    return {.kind = LaunchCache::Entry::Kind::Unmetered, .cost = cost.expected};
   }
-  const auto slot = cost.isSmall ? floor_.lanes.slotOf(route.lane()) : std::nullopt;
-  return slot ? Pass{Pass::Kind::Joining, number_, *slot, cost.expected} : Pass{};
+  const auto slot = cost.isSmall ? policy_.openBatches.cellOf(route.lane()) : std::nullopt;
+  return slot ? LaunchCache::Entry{LaunchCache::Entry::Kind::Joining, number_, *slot, cost.expected}
+              : LaunchCache::Entry{};
 }
 
 CUresult Gate::submit(const Route& route, const Work& work, DriverCall call) {
   launchesCounted_.fetch_add(work.represents, std::memory_order_relaxed);
-  if (const Pass pass = passFor(route, work.key); pass.kind == Pass::Kind::Unmetered) {
-    floor_.purse.payInFull(pass.cost * work.represents);
+  if (const LaunchCache::Entry entry = cacheEntryFor(route, work.key);
+      entry.kind == LaunchCache::Entry::Kind::Unmetered) {
+    policy_.budget.payInFull(entry.cost * work.represents);
     return call();
   }
-  const Cost cost = floor_.costs.find(work.key);
-  const auto slot = mayJoin(cost) ? floor_.lanes.slotOf(route.lane()) : std::nullopt;
-  return slot && floor_.lanes.tallyAt(*slot).tryAdd(cost.expected)
+  const Cost cost = policy_.costs.find(work.key);
+  const auto slot = mayJoin(cost) ? policy_.openBatches.cellOf(route.lane()) : std::nullopt;
+  return slot && policy_.openBatches.counterAt(*slot).tryAdd(cost.expected)
              ? call()
              : submitInNewBatch(route, work, call);
 }
@@ -66,7 +67,7 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
   if (isCapturing(route.stream)) {
     return call();
   }
-  const Cost cost = floor_.costs.find(work.key);
+  const Cost cost = policy_.costs.find(work.key);
   const bool waitsForPeers = cost.isKnown ? cost.isCollective : isCollective(work.function);
   Plan next;
   {
@@ -79,9 +80,9 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
   Batch& batch = next.batch;
   if (batch.sampled == 0) {
     const Lock lock(mutex_);
-    auto displace = [&](const Batch& displaced) { floor_.seal(displaced); };
-    if (floor_.lanes.open(batch, next.room, next.length, displace)) {
-      Passes::revokeAll();
+    auto displace = [&](const Batch& displaced) { policy_.seal(displaced); };
+    if (policy_.openBatches.open(batch, next.room, next.length, displace)) {
+      LaunchCache::invalidateAll();
     }
   }
   const CUresult status = call();
@@ -101,17 +102,17 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
 }
 
 void Gate::waitForTurn(const Route& route, uint64_t work) {
-  Floor::Wait wait{route.lane(), floor_.costs.find(work).expected};
+  LaunchPolicy::Wait wait{route.lane(), policy_.costs.find(work).expected};
   for (bool hasClosed = false;;) {
-    Floor::Verdict verdict{Kind::Go};
+    LaunchPolicy::Verdict verdict{Kind::Go};
     {
       const Lock lock(mutex_);
-      verdict = isStopped_ ? verdict : floor_.judge(wait);
+      verdict = isStopped_ ? verdict : policy_.decide(wait);
       if (verdict.kind == Kind::Drain && hasClosed) {
-        floor_.sealOpenedBefore(Nanos::max());
+        policy_.sealOpenedBefore(Nanos::max());
       }
-      hasCompany_ = floor_.turn.hasCompany();
-      isUnopposed_ = floor_.isUnopposed();
+      hasNeighbour_ = policy_.turn.hasNeighbour();
+      isUnconstrained_ = policy_.isUnconstrained();
       if (verdict.kind == Kind::Go) {
         ++launching_;
         return;
@@ -121,14 +122,14 @@ void Gate::waitForTurn(const Route& route, uint64_t work) {
     if (verdict.kind == Kind::Drain && !std::exchange(hasClosed, true)) {
       closeOwnBatches(route.clock, route.streams);
     } else if (verdict.kind == Kind::Queue) {
-      floor_.turn.wait(verdict.retry);
+      policy_.turn.wait(verdict.retry);
     } else if (verdict.retry.retryAt > now) {
       sleepFor(verdict.retry.retryAt - now);
     } else {
       sched_yield();
     }
     if (verdict.kind == Kind::Pause || verdict.kind == Kind::Queue) {
-      floor_.purse.countWait(now, monotonicNow());
+      policy_.budget.countWait(now, monotonicNow());
     }
   }
 }
@@ -136,10 +137,10 @@ void Gate::waitForTurn(const Route& route, uint64_t work) {
 Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
   const Lock lock(mutex_);
   const Nanos now = monotonicNow();
-  const Cost cost = floor_.costs.find(work.key);
+  const Cost cost = policy_.costs.find(work.key);
   // Each of our events adds a few microseconds to the work around it.
-  const bool isSpared = isUnopposed_ || floor_.turn.isUrgent();
-  const bool isAlone = !mayJoin(cost) || floor_.sampler.take(now, isSpared ? 4 : 1);
+  const bool isSpared = isUnconstrained_ || policy_.turn.isUrgent();
+  const bool isAlone = !mayJoin(cost) || policy_.sampler.take(now, isSpared ? 4 : 1);
   Plan plan{.batch = {.clock = &route.clock,
                       .serial = isStopped_ ? 0 : route.clock.serial(),
                       .lane = route.lane(),
@@ -149,25 +150,27 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
                       .end = isAlone ? route.clock.takeSpare() : nullptr,
                       .sampled = isAlone ? work.key : 0,
                       .longestCall = longestCall_,
-                      .collective = isCollective ? floor_.gang.countCollective(now) : 0,
+                      .collective = isCollective ? policy_.collectives.countCollective(now) : 0,
                       .launches = 1,
                       .expected = cost.expected,
                       .openedAt = now,
                       .interruptions = route.streams.interruptions(route.stream)}};
   if (!isAlone) {
-    const int64_t window = Pace(floor_.purse.ceiling()).window(floor_.purse.balance(now));
-    const int64_t smallest = Pace::smallestBatch(window);
+    const int64_t window =
+        QueueLimits(policy_.budget.ceiling()).window(policy_.budget.balance(now));
+    const int64_t smallest = QueueLimits::smallestBatch(window);
     // Random, so that batches do not fall in step with the program's loop.
     const auto share =
         static_cast<int64_t>(dice_.between(smallest, 2 * smallest)) + (isSpared ? smallest : 0);
-    const int64_t unused = window - floor_.meter.load(0, now).launches - floor_.lanes.launches();
-    const int64_t size =
-        std::min(std::min(share, std::max(unused, smallest)) / (floor_.lanes.openCount() + 1),
-                 floor_.sampler.untilSample());
+    const int64_t unused =
+        window - policy_.meter.load(0, now).launches - policy_.openBatches.launches();
+    const int64_t size = std::min(
+        std::min(share, std::max(unused, smallest)) / (policy_.openBatches.openCount() + 1),
+        policy_.sampler.untilSample());
     plan.room = std::max<int64_t>(size - 1, 0);
-    plan.length = floor_.turn.mustBeBrief() ? Tally::kBrief
-                  : isSpared                ? Tally::kLongest
-                                            : Tally::kUsual;
+    plan.length = policy_.turn.mustKeepQueueShort() ? BatchCounter::kBrief
+                  : isSpared                        ? BatchCounter::kLongest
+                                                    : BatchCounter::kUsual;
   }
   return plan;
 }
@@ -177,12 +180,12 @@ Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
 // With company it is always closed, since its end is when the card can be handed on.
 CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call) {
   constexpr int64_t kMostCloses = 16;
-  if (hasCompany_ || closesEarned_.load(std::memory_order_relaxed) > 0) {
+  if (hasNeighbour_ || closesEarned_.load(std::memory_order_relaxed) > 0) {
     closeOwnBatches(clock, streams);
   }
   const Nanos start = monotonicNow();
   const CUresult status = call();
-  const Nanos waitPerClose = isUnopposed_ ? 2ms : 250us;
+  const Nanos waitPerClose = isUnconstrained_ ? 2ms : 250us;
   if (const int64_t earned = (monotonicNow() - start) / waitPerClose; earned > 0) {
     closesEarned_ = std::min(std::max<int64_t>(closesEarned_, 0) + earned, kMostCloses);
   }
@@ -193,7 +196,7 @@ void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
   const Lock streamsLock(streamsMutex_);
   auto nextStream = [&] {
     const Lock lock(mutex_);
-    return floor_.lanes.findStream(
+    return policy_.openBatches.findStream(
         [&](const Batch& batch) { return batch.clock == &clock && batch.opener == thisThread(); });
   };
   while (CUstream stream = nextStream()) {
@@ -214,7 +217,7 @@ void Gate::close(const Route& route) {
   CUevent spare = nullptr;
   {
     const Lock lock(mutex_);
-    batch = floor_.lanes.take(route.lane());
+    batch = policy_.openBatches.take(route.lane());
     spare = batch ? route.clock.takeSpare() : nullptr;
     launching_ += batch ? 1 : 0;
   }
@@ -230,27 +233,27 @@ void Gate::finish(const Route& route, Batch batch, CUevent spare) {
   batch.end = isCapturing(route.stream) ? nullptr : record(route, spare);
   batch.allowForHostStall(monotonicNow());
   const Lock lock(mutex_);
-  floor_.sampler.count(batch.sampled == 0 ? batch.launches : 0);
-  floor_.meter.add(batch);
+  policy_.sampler.count(batch.sampled == 0 ? batch.launches : 0);
+  policy_.meter.add(batch);
 }
 
 void Gate::abandon(EventClock& clock) {
   const RelaxedCapture relaxed;
   const Lock lock(mutex_);
-  floor_.lanes.takeIf([&](const Batch& batch) { return batch.clock == &clock; },
-                      [&](const Batch& batch) { floor_.seal(batch); });
-  floor_.meter.writeOff(&clock);
+  policy_.openBatches.takeIf([&](const Batch& batch) { return batch.clock == &clock; },
+                             [&](const Batch& batch) { policy_.seal(batch); });
+  policy_.meter.writeOff(&clock);
   clock.abandonEvents();
 }
 
-Board::Seating Gate::report(const Report& report) {
+Board::Membership Gate::report(const Report& report) {
   const Lock lock(mutex_);
   if (isStopped_) {
-    return Board::Seating::Seated;
+    return Board::Membership::Joined;
   }
-  const Board::Seating seating = floor_.turn.join();
-  floor_.turn.report(report, monotonicNow());
-  return seating;
+  const Board::Membership membership = policy_.turn.join();
+  policy_.turn.report(report, monotonicNow());
+  return membership;
 }
 
 // Metering costs an empty launch 1.5%. Where it decides nothing, a sample will do.
@@ -259,14 +262,15 @@ void Gate::reviewPace(Nanos now) {
   constexpr Nanos kRelentlessGap = 25us;
   // Now and then the estimates are brought up to date.
   constexpr unsigned kSpansPerCheck = 32;
-  bool isRelentless = isRelentless_ && floor_.isUnopposed();
+  bool isSamplingOnly = isSamplingOnly_ && policy_.isUnconstrained();
   if (now - countedSince_ >= kSpan) {
-    isRelentless = launchesCounted_.exchange(0) * kRelentlessGap >= now - countedSince_ &&
-                   floor_.isUnopposed() && floor_.turn.isHeld() && ++reviews_ % kSpansPerCheck != 0;
+    isSamplingOnly = launchesCounted_.exchange(0) * kRelentlessGap >= now - countedSince_ &&
+                     policy_.isUnconstrained() && policy_.turn.isHeld() &&
+                     ++reviews_ % kSpansPerCheck != 0;
     countedSince_ = now;
   }
-  if (isRelentless_.exchange(isRelentless) != isRelentless) {
-    Passes::revokeAll();
+  if (isSamplingOnly_.exchange(isSamplingOnly) != isSamplingOnly) {
+    LaunchCache::invalidateAll();
   }
 }
 
@@ -280,13 +284,13 @@ bool Gate::tendUntil(Nanos time) {
       if (isStopped_) {
         return false;
       }
-      rest = floor_.tend(isRelentless_    ? Activity::Launching
-                         : launching_ > 0 ? Activity::InCall
-                                          : Activity::None);
-      hasCompany_ = floor_.turn.hasCompany();
-      isUnopposed_ = floor_.isUnopposed();
+      rest = policy_.onTick(isSamplingOnly_  ? Activity::Launching
+                            : launching_ > 0 ? Activity::InCall
+                                             : Activity::None);
+      hasNeighbour_ = policy_.turn.hasNeighbour();
+      isUnconstrained_ = policy_.isUnconstrained();
       reviewPace(now);
-      isDozing_ = dozes = floor_.turn.isHeld() ? 0 : 1;
+      isDozing_ = dozes = policy_.turn.isHeld() ? 0 : 1;
     }
     futexWait(isDozing_, dozes, std::min(rest.value_or(1h), time - now));
   }
@@ -299,9 +303,9 @@ void Gate::stop() {
     return;
   }
   const RelaxedCapture relaxed;
-  floor_.sealOpenedBefore(Nanos::max());
-  floor_.meter.writeOff(nullptr);
-  floor_.turn.leave(monotonicNow());
+  policy_.sealOpenedBefore(Nanos::max());
+  policy_.meter.writeOff(nullptr);
+  policy_.turn.leave(monotonicNow());
   isStopped_ = true;
   mutex_.unlock();
 }

@@ -37,13 +37,13 @@ class Gate {
     int64_t represents = 0;
   };
 
-  Gate(Seats seats, unsigned number, std::string_view boardFolder, const CardId& card);
+  Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card);
 
   bool isMetering() const { return isMetering_; }
 
   CUresult submit(const Route& route, const Work& work, DriverCall call);
   /// What the next such launch needs.
-  Passes::Pass passFor(const Route& route, uint64_t work) const;
+  LaunchCache::Entry cacheEntryFor(const Route& route, uint64_t work) const;
 
   /// Makes a call that may wait for this thread's work in the current context.
   CUresult await(EventClock& clock, const Streams& streams, DriverCall call);
@@ -53,9 +53,9 @@ class Gate {
   /// Pays for a context's work and stops using its events.
   void abandon(EventClock& clock);
 
-  /// Takes a slot on the board, or makes sure of it, and writes `report` there.
-  Board::Seating report(const Report& report);
-  const Path& boardPath() const { return floor_.turn.boardPath(); }
+  /// Takes an entry on the board, or makes sure of it, and writes `report` there.
+  Board::Membership report(const Report& report);
+  const Path& boardPath() const { return policy_.turn.boardPath(); }
 
   /// Watches over work in flight and the turn, until `time`. False once the gate has stopped.
   bool tendUntil(Nanos time);
@@ -67,7 +67,7 @@ class Gate {
     Batch batch;
     /// How many more launches may join, and for how long they may run.
     int64_t room = 0;
-    Nanos length = Tally::kUsual;
+    Nanos length = BatchCounter::kUsual;
   };
 
   CUresult submitInNewBatch(const Route& route, const Work& work, DriverCall call);
@@ -77,7 +77,9 @@ class Gate {
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
   void reviewPace(Nanos now);
-  bool mayJoin(const Cost& cost) const { return cost.isSmall || (cost.isModest && isUnopposed_); }
+  bool mayJoin(const Cost& cost) const {
+    return cost.isSmall || (cost.isModest && isUnconstrained_);
+  }
 
   const unsigned number_;
   const bool isMetering_;
@@ -90,18 +92,18 @@ class Gate {
   std::atomic<int64_t> closesEarned_{0};
 
   Mutex mutex_;
-  Floor floor_;
+  LaunchPolicy policy_;
   Dice dice_{freshRandom()};
   bool isStopped_ = false;
 
   /// Copies of what the floor knows, for those that do not hold the lock.
-  std::atomic<bool> isUnopposed_{false};
-  std::atomic<bool> hasCompany_{false};
+  std::atomic<bool> isUnconstrained_{false};
+  std::atomic<bool> hasNeighbour_{false};
   /// Launches between their verdict and their batch's being on the books.
   std::atomic<int> launching_{0};
 
   /// While an unopposed job does nothing but launch, its tiny kernels are only sampled.
-  std::atomic<bool> isRelentless_{false};
+  std::atomic<bool> isSamplingOnly_{false};
   std::atomic<int64_t> launchesCounted_{0};
   Nanos countedSince_{};
   unsigned reviews_ = 0;

@@ -12,10 +12,10 @@ using Handle = Handles::Handle;
 
 CUresult allocate(const Call& call, Kind kind, uint64_t bytes, FunctionRef<Made()> made,
                   FunctionRef<void()> undo) {
-  Context* context = bytes == 0 ? nullptr : call.tenant.contexts.current();
+  Context* context = bytes == 0 ? nullptr : call.process.contexts.current();
   return context == nullptr
              ? call.proceed()
-             : call.tenant.allocations.allocate(*context, {kind, bytes, call.proceed, made, undo});
+             : call.process.allocations.allocate(*context, {kind, bytes, call.proceed, made, undo});
 }
 
 template <Kind K>
@@ -34,9 +34,9 @@ CUresult allocatePitched(const Call& call, CUdeviceptr* address, size_t* pitch, 
 
 CUresult freeLinear(const Call& call, CUdeviceptr address) {
   const CUresult status =
-      call.tenant.allocations.free(address, Allocations::When::Now, call.proceed);
+      call.process.allocations.free(address, Allocations::When::Now, call.proceed);
   // The address may have come from a pool.
-  call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
+  call.process.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;
 }
 
@@ -67,28 +67,28 @@ CUresult createMipmap(const Call& call, CUmipmappedArray* array,
 }
 
 CUresult destroyArray(const Call& call, const void* array) {
-  return call.tenant.allocations.free(bitsOf(array), Allocations::When::Now, call.proceed);
+  return call.process.allocations.free(bitsOf(array), Allocations::When::Now, call.proceed);
 }
 
 CUresult createHandle(const Call& call, Handle* handle, size_t bytes,
                       const CUmemAllocationProp* where, unsigned long long /*flags*/) {
   const bool isOnCard = where != nullptr && where->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  return isOnCard ? call.tenant.handles.create(handle, bytes, where->location.id, call.proceed)
+  return isOnCard ? call.process.handles.create(handle, bytes, where->location.id, call.proceed)
                   : call.proceed();
 }
 
 CUresult releaseHandle(const Call& call, Handle handle) {
-  return call.tenant.handles.release(handle, call.proceed);
+  return call.process.handles.release(handle, call.proceed);
 }
 
 CUresult unmap(const Call& call, CUdeviceptr address, size_t bytes) {
-  return call.tenant.handles.unmap(address, bytes, call.proceed);
+  return call.process.handles.unmap(address, bytes, call.proceed);
 }
 
 CUresult proceedAnd(const Call& call, FunctionRef<void(Handles&)> note) {
   const CUresult status = call.proceed();
   if (status == CUDA_SUCCESS) {
-    note(call.tenant.handles);
+    note(call.process.handles);
   }
   return status;
 }

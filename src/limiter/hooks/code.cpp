@@ -15,31 +15,31 @@ uint64_t estimate(const void* image) {
 }
 
 CUresult inCurrentContext(const Call& call, FunctionRef<CUresult(Context&)> act) {
-  Context* context = call.tenant.contexts.current();
+  Context* context = call.process.contexts.current();
   return context == nullptr ? call.proceed() : act(*context);
 }
 
 CUresult loadModule(const Call& call, CUmodule* module, auto source, auto... /*options*/) {
   return inCurrentContext(call, [&](Context& context) {
-    return call.tenant.code.loadModule(context, module, estimate(source), call.proceed);
+    return call.process.code.loadModule(context, module, estimate(source), call.proceed);
   });
 }
 
 CUresult loadLibrary(const Call& call, CUlibrary* library, auto source, auto... /*options*/) {
   const CUresult status = call.proceed();
   if (status == CUDA_SUCCESS) {
-    call.tenant.code.noteLibrary(*library, estimate(source));
+    call.process.code.noteLibrary(*library, estimate(source));
   }
   return status;
 }
 
 CUresult unload(const Call& call, const void* owner) {
-  return call.tenant.code.unload(owner, call.proceed);
+  return call.process.code.unload(owner, call.proceed);
 }
 
 CUresult getModule(const Call& call, CUmodule* /*module*/, CUlibrary library) {
   return inCurrentContext(call, [&](Context& context) {
-    return call.tenant.code.useLibrary(context, library, call.proceed);
+    return call.process.code.useLibrary(context, library, call.proceed);
   });
 }
 
@@ -50,18 +50,18 @@ CUresult getGlobal(const Call& call, CUdeviceptr* /*address*/, size_t* /*bytes*/
 
 CUresult getFunction(const Call& call, CUfunction* /*function*/, CUkernel kernel) {
   return inCurrentContext(call, [&](Context& context) {
-    return call.tenant.code.useKernel(context, kernel, call.proceed);
+    return call.process.code.useKernel(context, kernel, call.proceed);
   });
 }
 
 CUresult instantiate(const Call& call, CUgraphExec* exec, CUgraph graph, auto... /*options*/) {
   return inCurrentContext(call, [&](Context& context) {
-    return call.tenant.graphs.instantiate(context, exec, graph, call.proceed);
+    return call.process.graphs.instantiate(context, exec, graph, call.proceed);
   });
 }
 
 CUresult destroyExec(const Call& call, CUgraphExec exec) {
-  call.tenant.graphs.forget(exec);
+  call.process.graphs.forget(exec);
   return call.proceed();
 }
 

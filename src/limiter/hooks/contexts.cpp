@@ -11,7 +11,7 @@ namespace {
 
 // A tenant whose limits cannot be read also stops here.
 CUresult init(const Call& call, unsigned /*flags*/) {
-  std::optional<Visibility>& visibility = call.tenant.terms.visibility();
+  std::optional<Visibility>& visibility = call.process.chain.visibility();
   return visibility ? visibility->whileNarrowed(call.proceed) : call.proceed();
 }
 
@@ -23,52 +23,52 @@ CUresult createAncient(const Call& /*call*/, auto... /*arguments*/) {
 
 CUresult create(const Call& call, CUcontext* made, auto... rest) {
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
-  return createContext(call.tenant, made, device, call.proceed);
+  return createContext(call.process, made, device, call.proceed);
 }
 
 CUresult destroy(const Call& call, CUcontext context) {
-  return destroyContext(call.tenant, context, call.proceed);
+  return destroyContext(call.process, context, call.proceed);
 }
 
 CUresult retain(const Call& call, CUcontext* made, CUdevice device) {
-  return retainPrimary(call.tenant, made, device, call.proceed);
+  return retainPrimary(call.process, made, device, call.proceed);
 }
 
 CUresult release(const Call& call, CUdevice device) {
-  return releasePrimary(call.tenant, device, call.proceed);
+  return releasePrimary(call.process, device, call.proceed);
 }
 
 CUresult reset(const Call& call, CUdevice device) {
-  return resetPrimary(call.tenant, device, call.proceed);
+  return resetPrimary(call.process, device, call.proceed);
 }
 
 CUresult createGreen(const Call& call, CUgreenCtx* made, CUdevResourceDesc /*resources*/,
                      CUdevice device, unsigned /*flags*/) {
-  return createGreenContext(call.tenant, made, device, call.proceed);
+  return createGreenContext(call.process, made, device, call.proceed);
 }
 
 CUresult destroyGreen(const Call& call, CUgreenCtx green) {
-  return destroyGreenContext(call.tenant, green, call.proceed);
+  return destroyGreenContext(call.process, green, call.proceed);
 }
 
 CUresult setLimit(const Call& call, CUlimit limit, size_t value) {
-  Context* context = call.tenant.contexts.current();
+  Context* context = call.process.contexts.current();
   return context == nullptr ? call.proceed()
-                            : call.tenant.code.setLimit(*context, limit, value, call.proceed);
+                            : call.process.code.setLimit(*context, limit, value, call.proceed);
 }
 
 CUresult newStream(const Call& call, auto... /*arguments*/) {
-  return createStream(call.tenant.contexts.current(), call.proceed);
+  return createStream(call.process.contexts.current(), call.proceed);
 }
 
 CUresult newGreenStream(const Call& call, CUstream* /*made*/, CUgreenCtx green, auto... /*rest*/) {
   CUcontext handle = nullptr;
   cuda().cuCtxFromGreenCtx(&handle, green);
-  return createStream(call.tenant.contexts.known(handle), call.proceed);
+  return createStream(call.process.contexts.known(handle), call.proceed);
 }
 
 CUresult endStream(const Call& call, CUstream stream) {
-  return destroyStream(call.tenant, stream, call.proceed);
+  return destroyStream(call.process, stream, call.proceed);
 }
 
 }  // namespace

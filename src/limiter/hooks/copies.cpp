@@ -29,16 +29,16 @@ CUstream streamIn(const Call& call, Args... arguments) {
 }
 
 CUresult transfer(const Call& call, const Transfer& kind, uint64_t bytes, CUstream stream) {
-  return passGate(call.tenant, stream, {workKey(&kind, bytes)}, call.proceed);
+  return passGate(call.process, stream, {workKey(&kind, bytes)}, call.proceed);
 }
 
 /// `isOnCard` asks the driver, so it is spared where nothing is metered.
 CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transfer& kind,
                     uint64_t bytes, CUstream stream) {
-  if (call.tenant.cards.areGated() && isOnCard()) {
+  if (call.process.cards.areGated() && isOnCard()) {
     return transfer(call, kind, bytes, stream);
   }
-  return interruptStream(call.tenant, stream, call.proceed);
+  return interruptStream(call.process, stream, call.proceed);
 }
 
 bool isDeviceMemory(CUdeviceptr address) {
@@ -104,7 +104,7 @@ CUresult copyBatch(const Call& call, const CUdeviceptr* to, const CUdeviceptr* f
                    const size_t* sizes, size_t count, auto... rest) {
   uint64_t bytes = 0;
   const bool shouldLook =
-      call.tenant.cards.areGated() && to != nullptr && from != nullptr && sizes != nullptr;
+      call.process.cards.areGated() && to != nullptr && from != nullptr && sizes != nullptr;
   for (size_t i = 0; shouldLook && i < count; ++i) {
     bytes += isDeviceMemory(to[i]) && isDeviceMemory(from[i]) ? sizes[i] : 0;
   }
@@ -115,7 +115,7 @@ CUresult copyBatch(const Call& call, const CUdeviceptr* to, const CUdeviceptr* f
 CUresult copyShapedBatch(const Call& call, size_t count, const CUDA_MEMCPY3D_BATCH_OP* copies,
                          auto... rest) {
   uint64_t elements = 0;
-  for (size_t i = 0; call.tenant.cards.areGated() && copies != nullptr && i < count; ++i) {
+  for (size_t i = 0; call.process.cards.areGated() && copies != nullptr && i < count; ++i) {
     const auto& [width, height, depth] = copies[i].extent;
     const bool isOnCard = isDeviceMemory(copies[i].dst) && isDeviceMemory(copies[i].src);
     elements += isOnCard ? width * height * depth : 0;

@@ -16,7 +16,7 @@ bool isCapped(Card* card) {
 CUresult getInfo(const Call& call, size_t* free, size_t* total) {
   size_t cardFree = 0;
   size_t cardTotal = 0;
-  Context* context = call.tenant.contexts.current();
+  Context* context = call.process.contexts.current();
   if (context == nullptr || !isCapped(context->card) ||
       cuda().cuMemGetInfo_v2(&cardFree, &cardTotal) != CUDA_SUCCESS) {
     return call.proceed();
@@ -33,7 +33,7 @@ CUresult getInfo(const Call& call, size_t* free, size_t* total) {
 
 CUresult getTotal(const Call& call, size_t* total, CUdevice device) {
   const CUresult status = call.proceed();
-  if (Card* card = status == CUDA_SUCCESS ? call.tenant.cards.find(device) : nullptr) {
+  if (Card* card = status == CUDA_SUCCESS ? call.process.cards.find(device) : nullptr) {
     *total = std::min<uint64_t>(*total, card->memory().cap());
   }
   return status;
@@ -60,13 +60,14 @@ nvmlReturn_t getNvmlInfo(nvmlDevice_t device, Memory* memory) {
   if (status != NVML_SUCCESS) {
     return status;
   }
-  Tenant& tenant = Tenant::get();
-  Card* card = tenant.state == Tenant::State::Limited ? tenant.cards.find(*nvml, device) : nullptr;
+  ProcessState& process = ProcessState::get();
+  Card* card =
+      process.state == ProcessState::State::Limited ? process.cards.find(*nvml, device) : nullptr;
   if (isCapped(card)) {
     // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): isCapped is false for null.
     show(card->memory().view(memory->total, memory->free), *memory);
   }
-  return tenant.state == Tenant::State::Broken ? NVML_ERROR_NO_PERMISSION : status;
+  return process.state == ProcessState::State::Broken ? NVML_ERROR_NO_PERMISSION : status;
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace tranche {
 
 /// A hooked call on its way to the driver.
 struct Call {
-  Tenant& tenant;
+  ProcessState& process;
   DriverCall proceed;
   CUstream defaultStream;
 
@@ -34,11 +34,11 @@ struct Thunk<Hook, CUresult(Args...)> {
       return CUDA_ERROR_NOT_FOUND;
     }
     auto proceed = [&] { return (driver->*Hook::kOriginal)(args...); };
-    Tenant& tenant = Tenant::get();
-    if (tenant.state != Tenant::State::Limited) {
-      return tenant.state == Tenant::State::Broken ? CUDA_ERROR_NOT_PERMITTED : proceed();
+    ProcessState& process = ProcessState::get();
+    if (process.state != ProcessState::State::Limited) {
+      return process.state == ProcessState::State::Broken ? CUDA_ERROR_NOT_PERMITTED : proceed();
     }
-    return Hook::handle(Call{tenant, proceed, defaultStream()}, args...);
+    return Hook::handle(Call{process, proceed, defaultStream()}, args...);
   }
 };
 

@@ -14,13 +14,13 @@ CUresult launch(const Call& call, CUfunction function, unsigned gridX, unsigned 
                 unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
                 unsigned /*sharedBytes*/, CUstream stream, auto... /*parameters*/) {
   const uint64_t threads = uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ;
-  return launchKernel(call.tenant, function, threads, call.stream(stream), call.proceed);
+  return launchKernel(call.process, function, threads, call.stream(stream), call.proceed);
 }
 
 CUresult launchConfigured(const Call& call, const CUlaunchConfig* config, CUfunction function,
                           auto... /*parameters*/) {
   return config == nullptr ? call.proceed()
-                           : launchKernel(call.tenant, function, threadsIn(*config),
+                           : launchKernel(call.process, function, threadsIn(*config),
                                           call.stream(config->hStream), call.proceed);
 }
 
@@ -41,7 +41,7 @@ CUresult launchOnCards(const Call& call, const CUDA_LAUNCH_PARAMS* launches, uns
   if (launches == nullptr || count == 0 || count > kMaxCards) {
     return call.proceed();
   }
-  return launchKernel(call.tenant, launches->function, threadsIn(*launches),
+  return launchKernel(call.process, launches->function, threadsIn(*launches),
                       call.stream(launches->hStream),
                       [&] { return launchOnCards(call, launches + 1, count - 1, flags); });
 }
@@ -49,20 +49,20 @@ CUresult launchOnCards(const Call& call, const CUDA_LAUNCH_PARAMS* launches, uns
 CUresult launchGrid(const Call& call, CUfunction function, int width = 1, int height = 1,
                     CUstream stream = nullptr) {
   const uint64_t blocks = static_cast<uint64_t>(width) * height;
-  return launchKernel(call.tenant, function, blocks, call.stream(stream), call.proceed);
+  return launchKernel(call.process, function, blocks, call.stream(stream), call.proceed);
 }
 
 template <GraphUse Use>
 CUresult graph(const Call& call, CUgraphExec exec, CUstream stream) {
-  return useGraph(call.tenant, exec, Use, call.stream(stream), call.proceed);
+  return useGraph(call.process, exec, Use, call.stream(stream), call.proceed);
 }
 
 CUresult beginCapture(const Call& call, auto... /*arguments*/) {
-  return call.tenant.streams.beginCapture(call.proceed);
+  return call.process.streams.beginCapture(call.proceed);
 }
 
 CUresult endCapture(const Call& call, CUstream stream, CUgraph* /*graph*/) {
-  return call.tenant.streams.endCapture(call.stream(stream), call.proceed);
+  return call.process.streams.endCapture(call.stream(stream), call.proceed);
 }
 
 }  // namespace

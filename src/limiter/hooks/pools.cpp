@@ -8,13 +8,13 @@ namespace {
 
 CUresult allocateOn(Card* card, const Call& call, const PooledRequest& request) {
   // A captured allocation becomes a graph's, and is charged when that is launched.
-  return card == nullptr || call.tenant.streams.isCaptured(request.stream)
+  return card == nullptr || call.process.streams.isCaptured(request.stream)
              ? call.proceed()
              : allocateFromPool(card->memory(), request, call.proceed);
 }
 
 CUresult allocate(const Call& call, CUdeviceptr* address, size_t bytes, CUstream stream) {
-  Context* context = call.tenant.contexts.of(call.stream(stream));
+  Context* context = call.process.contexts.of(call.stream(stream));
   CUmemoryPool pool =
       context == nullptr ? nullptr : context->memory().pools().current(context->memory().device());
   return allocateOn(pool == nullptr ? nullptr : context->card, call,
@@ -23,15 +23,15 @@ CUresult allocate(const Call& call, CUdeviceptr* address, size_t bytes, CUstream
 
 CUresult allocateFrom(const Call& call, CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
                       CUstream stream) {
-  return allocateOn(cardOfPool(call.tenant.cards, pool), call,
+  return allocateOn(cardOfPool(call.process.cards, pool), call,
                     {pool, bytes, call.stream(stream), address});
 }
 
 CUresult free(const Call& call, CUdeviceptr address, CUstream stream) {
-  return call.tenant.streams.isCaptured(call.stream(stream))
+  return call.process.streams.isCaptured(call.stream(stream))
              ? call.proceed()
-             : call.tenant.allocations.free(address, Allocations::When::InStreamOrder,
-                                            call.proceed);
+             : call.process.allocations.free(address, Allocations::When::InStreamOrder,
+                                             call.proceed);
 }
 
 CUresult getPool(const Call& call, CUmemoryPool* pool, const CUmemLocation* location,
@@ -48,7 +48,7 @@ CUresult getPool(const Call& call, CUmemoryPool* pool, const CUmemLocation* loca
     device = 0;
   }
   Card* card = nullptr;
-  const CUresult permitted = call.tenant.cards.require(device, card);
+  const CUresult permitted = call.process.cards.require(device, card);
   if (permitted == CUDA_SUCCESS) {
     card->memory().pools().add(*pool, isManaged);
   }
@@ -62,12 +62,12 @@ CUresult createPool(const Call& call, CUmemoryPool* pool, const CUmemPoolProps* 
 
 CUresult choosePool(const Call& call, auto... /*arguments*/) {
   const CUresult status = call.proceed();
-  call.tenant.cards.forEach([](Card& card) { card.memory().pools().forgetCurrent(); });
+  call.process.cards.forEach([](Card& card) { card.memory().pools().forgetCurrent(); });
   return status;
 }
 
 CUresult destroyPool(const Call& call, CUmemoryPool pool) {
-  Card* card = cardOfPool(call.tenant.cards, pool);
+  Card* card = cardOfPool(call.process.cards, pool);
   if (card == nullptr) {
     return call.proceed();
   }
@@ -80,12 +80,12 @@ CUresult destroyPool(const Call& call, CUmemoryPool pool) {
 
 CUresult mayReturnMemory(const Call& call, auto... /*arguments*/) {
   const CUresult status = call.proceed();
-  call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
+  call.process.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;
 }
 
 CUresult trimGraphMemory(const Call& call, CUdevice device) {
-  if (Card* card = call.tenant.cards.find(device)) {
+  if (Card* card = call.process.cards.find(device)) {
     card->memory().pools().noteTrim();
   }
   return mayReturnMemory(call);

@@ -40,7 +40,7 @@ struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
 
   [[gnu::always_inline]] static CUresult proceed(const Launch& launch, uint64_t place,
                                                  Args... args) {
-    void* entry = Passes::driverEntry(Number).load(std::memory_order_relaxed);
+    void* entry = LaunchCache::driverEntry(Number).load(std::memory_order_relaxed);
     if (entry != nullptr && admitAtOnce(launch.function, launch.threads, place)) [[likely]] {
       return reinterpret_cast<CUresult (*)(Args...)>(entry)(args...);
     }
@@ -49,8 +49,8 @@ struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
 
   [[gnu::noinline]] static CUresult enterSlowly(Args... args) {
     const auto* driver = findLibrary<CudaTable>();
-    if (driver != nullptr && Passes::driverEntry(Number) == nullptr) {
-      Passes::driverEntry(Number) = (driver->*Hook::kOriginal).address();
+    if (driver != nullptr && LaunchCache::driverEntry(Number) == nullptr) {
+      LaunchCache::driverEntry(Number) = (driver->*Hook::kOriginal).address();
     }
     return Plain::enter(args...);
   }

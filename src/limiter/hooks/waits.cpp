@@ -9,13 +9,13 @@ namespace tranche {
 namespace {
 
 CUresult synchronise(const Call& call, auto... /*arguments*/) {
-  const CUresult status = awaitWork(call.tenant, call.proceed);
-  call.tenant.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
+  const CUresult status = awaitWork(call.process, call.proceed);
+  call.process.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;
 }
 
 CUresult interrupt(const Call& call, auto... arguments) {
-  return interruptStream(call.tenant, call.stream(std::get<CUstream>(std::tuple(arguments...))),
+  return interruptStream(call.process, call.stream(std::get<CUstream>(std::tuple(arguments...))),
                          call.proceed);
 }
 

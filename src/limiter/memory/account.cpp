@@ -13,47 +13,47 @@ uint64_t Account::row() const {
 
 void Account::publish() {
   ++version_;
-  for (const Seat& seat : seats_) {
-    seat.ledger->publish(*seat.page, row());
-    if (seat.control.load(std::memory_order_relaxed) == Control::Observe) {
-      notePeak(seat);
+  for (const TenantCard& tenant : tenants_) {
+    tenant.ledger->publish(*tenant.page, row());
+    if (tenant.control.load(std::memory_order_relaxed) == Control::Observe) {
+      notePeak(tenant);
     }
   }
 }
 
-void Account::notePeak(const Seat& seat) const {
-  auto used = [&] { return row() + seat.ledger->usedByOthers(*seat.page); };
-  if (used() > seat.page->peakBytes) {
-    seat.ledger->dropDeadRows();
-    raiseTo(seat.page->peakBytes, used());
+void Account::notePeak(const TenantCard& tenant) const {
+  auto used = [&] { return row() + tenant.ledger->usedByOthers(*tenant.page); };
+  if (used() > tenant.page->peakBytes) {
+    tenant.ledger->dropDeadRows();
+    raiseTo(tenant.page->peakBytes, used());
   }
 }
 
 uint64_t Account::cap() const {
   uint64_t cap = kNoCap;
-  for (const Seat& seat : seats_) {
-    cap = std::min<uint64_t>(cap, seat.cap);
+  for (const TenantCard& tenant : tenants_) {
+    cap = std::min<uint64_t>(cap, tenant.cap);
   }
   return cap;
 }
 
 void Account::countRefusal() const {
-  for (const Seat& seat : seats_) {
-    ++seat.page->refusals;
+  for (const TenantCard& tenant : tenants_) {
+    ++tenant.page->refusals;
   }
 }
 
 bool Account::fits(uint64_t row, uint64_t headroom) const {
-  return std::ranges::all_of(seats_, [&](const Seat& seat) {
-    return row + headroom <= minusOrZero(seat.cap, seat.ledger->usedByOthers(*seat.page));
+  return std::ranges::all_of(tenants_, [&](const TenantCard& tenant) {
+    return row + headroom <= minusOrZero(tenant.cap, tenant.ledger->usedByOthers(*tenant.page));
   });
 }
 
 Account::Standing Account::standing() const {
   const Lock lock(mutex_);
   Standing tightest{kNoCap, 0};
-  for (const Seat& seat : seats_) {
-    const Standing standing{seat.cap, row() + seat.ledger->usedByOthers(*seat.page)};
+  for (const TenantCard& tenant : tenants_) {
+    const Standing standing{tenant.cap, row() + tenant.ledger->usedByOthers(*tenant.page)};
     if (minusOrZero(standing.cap, standing.used) <= minusOrZero(tightest.cap, tightest.used)) {
       tightest = standing;
     }
@@ -161,8 +161,8 @@ void Account::forgetDrift() {
 }
 
 void Account::dropDeadRows() const {
-  for (const Seat& seat : seats_) {
-    seat.ledger->dropDeadRows();
+  for (const TenantCard& tenant : tenants_) {
+    tenant.ledger->dropDeadRows();
   }
 }
 

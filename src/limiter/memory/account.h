@@ -31,7 +31,7 @@ class Account {
   /// Stands for a time in which the account did not change.
   using Quiet = uint64_t;
 
-  explicit Account(Seats seats) : seats_(seats) {}
+  explicit Account(TenantCards tenants) : tenants_(tenants) {}
 
   uint64_t cap() const;
   Standing standing() const;
@@ -67,9 +67,9 @@ class Account {
   uint64_t row() const;
   bool fits(uint64_t row, uint64_t headroom) const;
   void publish();
-  void notePeak(const Seat& seat) const;
+  void notePeak(const TenantCard& tenant) const;
 
-  Seats seats_;
+  TenantCards tenants_;
   mutable Mutex mutex_;
   Charge held_;
   uint64_t reserved_ = 0;

@@ -11,8 +11,8 @@ constexpr Nanos kFreshFor = 100ms;
 
 }  // namespace
 
-CardMemory::CardMemory(const CardId& id, Seats seats)
-    : id_(id), account_(seats), exports_(seats, account_) {}
+CardMemory::CardMemory(const CardId& id, TenantCards tenants)
+    : id_(id), account_(tenants), exports_(tenants, account_) {}
 
 void CardMemory::attach(CUdevice device) {
   int processors = 0;

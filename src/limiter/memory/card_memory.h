@@ -33,7 +33,7 @@ class CardMemory {
     FunctionRef<void()> undo;
   };
 
-  CardMemory(const CardId& id, Seats seats);
+  CardMemory(const CardId& id, TenantCards tenants);
 
   /// Learns the card's number in CUDA. A process that uses only NVML never does.
   void attach(CUdevice device);
@@ -60,7 +60,7 @@ class CardMemory {
 
   void findOwnFigure(CUcontext context);
   bool hasOwnFigure() const { return figure_.isFound(); }
-  std::optional<uint64_t> ownFigure() const { return figure_.read(); }
+  std::optional<uint64_t> nvmlUsage() const { return figure_.read(); }
   void correct();
   void correctIfOlderThan(Nanos age);
   /// The driver will return memory at a synchronise.
@@ -76,7 +76,7 @@ class CardMemory {
   Account account_;
   Pools pools_{account_};
   Exports exports_;
-  OwnFigure figure_;
+  NvmlUsage figure_;
   std::atomic<Nanos> correctedAt_{};
   std::atomic<bool> expectsRelease_{false};
   std::atomic<bool> hasRefused_{false};

@@ -12,7 +12,7 @@ namespace tranche {
 /// once, until the last of its processes lets go.
 class Exports {
  public:
-  Exports(Seats seats, Account& account) : seats_(seats), account_(account) {}
+  Exports(TenantCards tenants, Account& account) : tenants_(tenants), account_(account) {}
 
   /// Moves `bytes` of this process's own out of its row. If that fails they stay there.
   bool add(uint64_t key, uint64_t bytes);
@@ -26,14 +26,14 @@ class Exports {
 
  private:
   struct Piece {
-    std::array<std::optional<Ledger::Share>, kMaxSeats> shares;
+    std::array<std::optional<Ledger::Share>, kMaxNesting> shares;
     uint64_t madeBytes = 0;
     unsigned holds = 0;
   };
 
   void leaveLedgers(const Piece& piece) const;
 
-  Seats seats_;
+  TenantCards tenants_;
   Account& account_;
   Mutex mutex_;
   FlatMap<Piece> pieces_;

@@ -21,7 +21,7 @@ std::optional<uint64_t> figureOf(unsigned pid, std::span<const nvmlProcessInfo_t
 
 }  // namespace
 
-bool OwnFigure::list(Rows& rows) const {
+bool NvmlUsage::list(Rows& rows) const {
   const auto& call = nvml_->nvmlDeviceGetComputeRunningProcesses_v3
                          ? nvml_->nvmlDeviceGetComputeRunningProcesses_v3
                          : nvml_->nvmlDeviceGetComputeRunningProcesses_v2;
@@ -39,7 +39,7 @@ bool OwnFigure::list(Rows& rows) const {
 }
 
 /// Drops the candidates that do not rise by `bytes` and fall again.
-bool OwnFigure::follow(uint64_t bytes, Account& account, Rows& candidates) const {
+bool NvmlUsage::follow(uint64_t bytes, Account& account, Rows& candidates) const {
   const Claim claim(account, bytes, 0);
   CUdeviceptr address = 0;
   if (!claim || cuda().cuMemAlloc_v2(&address, bytes) != CUDA_SUCCESS) {
@@ -59,7 +59,7 @@ bool OwnFigure::follow(uint64_t bytes, Account& account, Rows& candidates) const
   return true;
 }
 
-bool OwnFigure::search(Account& account) {
+bool NvmlUsage::search(Account& account) {
   constexpr int kMostMoves = 10;
   constexpr uint64_t kLargestMove = 16;
   Dice dice(freshRandom());
@@ -88,7 +88,7 @@ bool OwnFigure::search(Account& account) {
   return false;
 }
 
-void OwnFigure::find(const CardId& id, Account& account) {
+void NvmlUsage::find(const CardId& id, Account& account) {
   if (State expected = State::Unknown;
       !state_.compare_exchange_strong(expected, State::Searching)) {
     return;
@@ -105,7 +105,7 @@ void OwnFigure::find(const CardId& id, Account& account) {
   state_ = isFound ? State::Found : State::Unknown;
 }
 
-std::optional<uint64_t> OwnFigure::read() const {
+std::optional<uint64_t> NvmlUsage::read() const {
   Rows rows;
   return isFound() && list(rows) ? figureOf(pid_, rows) : std::nullopt;
 }

@@ -13,7 +13,7 @@ namespace tranche {
 ///
 /// The PIDs that NVML lists may belong to any namespace. So our row is the one that follows
 /// allocations of random sizes, whatever it is called.
-class OwnFigure {
+class NvmlUsage {
  public:
   /// Needs a current context on the card. Calls the loader.
   void find(const CardId& id, Account& account);

@@ -76,7 +76,7 @@ struct Batch {
 };
 
 /// The launches that have joined an open batch. Any thread adds to it with no lock.
-class Tally {
+class BatchCounter {
  public:
   /// A batch is cut at about one of these lengths: where our events cost most; so that charges keep
   /// up with the work; and so that another tenant need not wait.

@@ -15,17 +15,17 @@ namespace tranche {
 ///
 /// The driver's launch leaves the processor's caches cold, so each line that we touch costs an
 /// empty launch a third of a percent. A launch with a pass touches four or five.
-class Passes {
+class LaunchCache {
  public:
   using Key = uint64_t;
 
-  struct Pass {
+  struct Entry {
     enum class Kind : uint8_t { None, Unmetered, Joining };
 
     Kind kind = Kind::None;
-    /// The batch to join: the gate's number, and its slot in that gate's Lanes.
+    /// The batch to join: the gate's number, and its cell in that gate's OpenBatches.
     unsigned gate = 0;
-    unsigned slot = 0;
+    unsigned cell = 0;
     Nanos cost{};
   };
 
@@ -42,25 +42,25 @@ class Passes {
     if (word.tag != tagOf(key)) {
       return false;
     }
-    return word.kind == static_cast<unsigned>(Pass::Kind::Joining)
-               ? common.gates[word.gate]->tallyAt(word.slot).tryAdd(Nanos(word.cost))
-               : word.kind == static_cast<unsigned>(Pass::Kind::Unmetered);
+    return word.kind == static_cast<unsigned>(Entry::Kind::Joining)
+               ? common.gates[word.gate]->counterAt(word.cell).tryAdd(Nanos(word.cost))
+               : word.kind == static_cast<unsigned>(Entry::Kind::Unmetered);
   }
 
-  static void grant(Key key, const Pass& pass) {
-    const Word word{tagOf(key), static_cast<uint32_t>(pass.kind), pass.gate, pass.slot,
-                    static_cast<uint32_t>(pass.cost.count())};
+  static void grant(Key key, const Entry& entry) {
+    const Word word{tagOf(key), static_cast<uint32_t>(entry.kind), entry.gate, entry.cell,
+                    static_cast<uint32_t>(entry.cost.count())};
     wordOf(key).store(std::bit_cast<uint64_t>(word), std::memory_order_relaxed);
   }
 
-  static void revokeAll() {
+  static void invalidateAll() {
     for (uint64_t seen = common.epoch;
          !common.epoch.compare_exchange_weak(seen, scramble(seen + 1));) {
     }
   }
 
   /// `gate` is below kMaxCards.
-  static void enrol(unsigned gate, Lanes& lanes) { common.gates[gate] = &lanes; }
+  static void enrol(unsigned gate, OpenBatches& openBatches) { common.gates[gate] = &openBatches; }
 
   /// Where a quick hook keeps the driver's own entry.
   static std::atomic<void*>& driverEntry(size_t hook) { return common.driverEntries[hook]; }
@@ -70,7 +70,7 @@ class Passes {
     uint32_t tag;
     uint32_t kind : 2;
     uint32_t gate : 4;
-    uint32_t slot : 8;
+    uint32_t cell : 8;
     uint32_t cost : 18;
   };
   static constexpr unsigned kIndexBits = 13;
@@ -82,7 +82,7 @@ class Passes {
   struct alignas(64) Common {
     std::atomic<uint64_t> epoch;
     std::array<std::atomic<void*>, 4> driverEntries;
-    std::array<Lanes*, kMaxCards> gates;
+    std::array<OpenBatches*, kMaxCards> gates;
   };
 
   static inline constinit Common common{};

@@ -17,7 +17,7 @@ void Meter::add(const Batch& batch) {
   if (batch.begin != nullptr && batch.serial == batch.clock->serial()) {
     inFlight_.push(batch);
   } else {
-    purse_.payInFull(batch.expected);
+    budget_.payInFull(batch.expected);
   }
 }
 
@@ -27,7 +27,7 @@ void Meter::pay(Batch& batch, Usage usage) const {
     usage.busy = std::min(usage.busy, usage.end - usage.begin);
   }
   if (usage.busy > 0ns) {
-    purse_.pay(usage);
+    budget_.pay(usage);
   }
   batch.paidUntil = usage.end;
 }
@@ -35,14 +35,14 @@ void Meter::pay(Batch& batch, Usage usage) const {
 void Meter::settle(Batch& batch, Usage usage, Nanos now) {
   busyUntil_ = std::max(busyUntil_, usage.end);
   if (batch.collective != 0) {
-    gang_.noteFinished(batch.collective, now);
+    collectives_.noteFinished(batch.collective, now);
     // It has spun through a peer's pause. Paying for that would cause the next one.
     usage.busy =
         usage.busy > kLongestCollective ? std::min(batch.expected, kLongestCollective) : usage.busy;
   }
   if (batch.sampled != 0 && batch.end != nullptr &&
       costs_.learn(batch.sampled, usage.busy, batch.collective != 0)) {
-    Passes::revokeAll();
+    LaunchCache::invalidateAll();
   }
   busySoFar_ += usage.busy;
   pay(batch, usage);
@@ -67,7 +67,7 @@ bool Meter::account(Batch& batch, const EventClock::Reading& reading, Nanos now)
              now);
       break;
     case Progress::Lost:
-      purse_.payInFull(batch.expected);
+      budget_.payInFull(batch.expected);
       break;
   }
   batch.clock->retire(batch, reading);
@@ -100,7 +100,7 @@ void Meter::writeOff(const EventClock* clock) {
     }
     const EventClock::Reading reading = batch.clock->read(batch, now);
     if (reading.progress == Progress::Queued) {
-      purse_.payInFull(batch.expected);
+      budget_.payInFull(batch.expected);
     } else if (!account(batch, reading, now)) {
       // It will run on; the future is free on the timeline.
       const Nanos ends = std::max(reading.began + batch.expected, now);
@@ -111,7 +111,7 @@ void Meter::writeOff(const EventClock* clock) {
 }
 
 Meter::Load Meter::load(uint64_t lane, Nanos now) const {
-  // Lanes that share a counter only make the work seem longer.
+  // OpenBatches that share a counter only make the work seem longer.
   std::array<Nanos, 16> leftByLane{};
   Load load;
   for (const Batch& batch : inFlight_) {

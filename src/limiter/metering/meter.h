@@ -25,8 +25,8 @@ class Meter {
     bool isRunning = false;
   };
 
-  Meter(const Purse& purse, const Gang& gang, CostTable& costs)
-      : purse_(purse), gang_(gang), costs_(costs) {}
+  Meter(const ComputeBudget& budget, const CollectiveSync& collectives, CostTable& costs)
+      : budget_(budget), collectives_(collectives), costs_(costs) {}
 
   void add(const Batch& batch);
 
@@ -49,8 +49,8 @@ class Meter {
   void pay(Batch& batch, Usage usage) const;
   void settle(Batch& batch, Usage usage, Nanos now);
 
-  const Purse& purse_;
-  const Gang& gang_;
+  const ComputeBudget& budget_;
+  const CollectiveSync& collectives_;
   CostTable& costs_;
   Vector<Batch> inFlight_;
   Nanos progressAt_{};

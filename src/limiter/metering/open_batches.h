@@ -10,34 +10,34 @@
 
 namespace tranche {
 
-/// The open batch of each stream. A lane keeps its slot between batches, until another needs it.
-/// Only slotOf and tallyAt may be called without the Gate's lock.
-class Lanes {
+/// The open batch of each stream. A lane keeps its cell between batches, until another needs it.
+/// Only cellOf and counterAt may be called without the Gate's lock.
+class OpenBatches {
  public:
-  std::optional<unsigned> slotOf(uint64_t lane) const {
+  std::optional<unsigned> cellOf(uint64_t lane) const {
     for (size_t way = 0; way < kWays; ++way) {
-      if (slots_[(lane + way) % kSlots].lane.load(std::memory_order_relaxed) == lane) {
-        return (lane + way) % kSlots;
+      if (cells_[(lane + way) % kCells].lane.load(std::memory_order_relaxed) == lane) {
+        return (lane + way) % kCells;
       }
     }
     return std::nullopt;
   }
 
-  Tally& tallyAt(unsigned slot) { return slots_[slot].tally; }
+  BatchCounter& counterAt(unsigned cell) { return cells_[cell].counter; }
 
   /// Lets `room` more launches join `batch`, until it is `length` long. `displace` is given the
-  /// batch that had to make way, if any. Returns whether a slot changed hands.
+  /// batch that had to make way, if any. Returns whether a cell changed hands.
   bool open(const Batch& batch, int64_t room, Nanos length,
             FunctionRef<void(const Batch&)> displace) {
-    Slot& slot = slots_[slotOf(batch.lane).value_or(slotToTake(batch.lane))];
-    const uint64_t earlier = slot.lane;
+    Cell& cell = cells_[cellOf(batch.lane).value_or(cellToTake(batch.lane))];
+    const uint64_t earlier = cell.lane;
     takeIf([&](const Batch& other) { return other.lane == earlier; }, displace);
-    slot.batch = batch;
-    slot.room = room;
-    slot.lane = batch.lane;
-    slot.padding = Tally::kLongest - length;
-    slot.tally.open(room, slot.padding + batch.expected);
-    open_.push(&slot);
+    cell.batch = batch;
+    cell.room = room;
+    cell.lane = batch.lane;
+    cell.padding = BatchCounter::kLongest - length;
+    cell.counter.open(room, cell.padding + batch.expected);
+    open_.push(&cell);
     return earlier != 0 && earlier != batch.lane;
   }
 
@@ -50,21 +50,21 @@ class Lanes {
   }
 
   void takeIf(FunctionRef<bool(const Batch&)> isWanted, FunctionRef<void(const Batch&)> receive) {
-    open_.eraseIf([&](Slot* slot) {
-      if (!isWanted(slot->batch)) {
+    open_.eraseIf([&](Cell* cell) {
+      if (!isWanted(cell->batch)) {
         return false;
       }
-      const Tally::Count count = slot->tally.close();
-      slot->batch.launches += slot->room - count.launchesLeft;
-      slot->batch.expected = count.expected - slot->padding;
-      receive(slot->batch);
+      const BatchCounter::Count count = cell->counter.close();
+      cell->batch.launches += cell->room - count.launchesLeft;
+      cell->batch.expected = count.expected - cell->padding;
+      receive(cell->batch);
       return true;
     });
   }
 
   /// The stream of some open batch that `isWanted`, or null.
   CUstream findStream(FunctionRef<bool(const Batch&)> isWanted) const {
-    const auto* found = std::ranges::find_if(open_, isWanted, &Slot::batch);
+    const auto* found = std::ranges::find_if(open_, isWanted, &Cell::batch);
     return found == open_.end() ? nullptr : (*found)->batch.stream;
   }
 
@@ -73,36 +73,36 @@ class Lanes {
   /// The launches in all open batches.
   int64_t launches() const {
     int64_t launches = 0;
-    for (const Slot* slot : open_) {
-      launches += slot->batch.launches + slot->room - slot->tally.peek().launchesLeft;
+    for (const Cell* cell : open_) {
+      launches += cell->batch.launches + cell->room - cell->counter.peek().launchesLeft;
     }
     return launches;
   }
 
  private:
-  static constexpr size_t kSlots = 256;
+  static constexpr size_t kCells = 256;
   static constexpr size_t kWays = 4;
 
-  struct alignas(64) Slot {
+  struct alignas(64) Cell {
     std::atomic<uint64_t> lane;
-    Tally tally;
+    BatchCounter counter;
     int64_t room;
     Nanos padding;
     Batch batch;
   };
 
   /// The one that has gone longest without a batch.
-  unsigned slotToTake(uint64_t lane) const {
-    size_t chosen = lane % kSlots;
+  unsigned cellToTake(uint64_t lane) const {
+    size_t chosen = lane % kCells;
     for (size_t way = 1; way < kWays; ++way) {
-      const size_t other = (lane + way) % kSlots;
-      chosen = slots_[other].batch.openedAt < slots_[chosen].batch.openedAt ? other : chosen;
+      const size_t other = (lane + way) % kCells;
+      chosen = cells_[other].batch.openedAt < cells_[chosen].batch.openedAt ? other : chosen;
     }
     return chosen;
   }
 
-  std::array<Slot, kSlots> slots_{};
-  Vector<Slot*> open_;
+  std::array<Cell, kCells> cells_{};
+  Vector<Cell*> open_;
 };
 
 }  // namespace tranche

@@ -18,7 +18,7 @@ class Streams {
 
   CUresult beginCapture(DriverCall call) {
     ++captures_;
-    Passes::revokeAll();
+    LaunchCache::invalidateAll();
     const CUresult status = call();
     captures_ -= status == CUDA_SUCCESS ? 0 : 1;
     return status;
@@ -33,20 +33,20 @@ class Streams {
 
   /// A wait or a host copy: time in the stream that is not time on the card.
   void interrupt(CUstream stream) {
-    interruptions_[slotOf(stream)].fetch_add(1, std::memory_order_relaxed);
+    interruptions_[cellOf(stream)].fetch_add(1, std::memory_order_relaxed);
   }
 
   /// Streams may share a count, which only makes us lean on estimates more.
   uint32_t interruptions(CUstream stream) const {
-    return interruptions_[slotOf(stream)].load(std::memory_order_relaxed);
+    return interruptions_[cellOf(stream)].load(std::memory_order_relaxed);
   }
 
  private:
-  static constexpr size_t kSlots = 256;
-  static size_t slotOf(CUstream stream) { return scramble(bitsOf(stream)) % kSlots; }
+  static constexpr size_t kCells = 256;
+  static size_t cellOf(CUstream stream) { return scramble(bitsOf(stream)) % kCells; }
 
   std::atomic<int> captures_{0};
-  std::array<std::atomic<uint32_t>, kSlots> interruptions_{};
+  std::array<std::atomic<uint32_t>, kCells> interruptions_{};
 };
 
 }  // namespace tranche

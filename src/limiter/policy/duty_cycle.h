@@ -10,7 +10,7 @@ namespace tranche {
 ///
 /// The first keeps its turn through a gap. If each gap let another tenant in, the two would go step
 /// for step whatever their shares.
-class Rhythm {
+class DutyCycle {
  public:
   /// How long a holder keeps the card after its work has run out: any holder, and a steady one.
   static constexpr Nanos kGrace = 150us;

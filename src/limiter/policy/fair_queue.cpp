@@ -25,14 +25,14 @@ bool isPlausible(const Bid& bid, Nanos now) {
 }  // namespace
 
 /// Leaves the processes of each tenant side by side.
-void Rota::gather(std::span<const BoardSlot> slots, size_t own, Nanos now) {
+void FairQueue::gather(std::span<const BoardEntry> entries, size_t own, Nanos now) {
   contenders_.resize(0);
-  for (size_t slot = 0; slot < slots.size(); ++slot) {
-    const Bid& bid = slots[slot].bid;
-    if (slot == own ||
+  for (size_t index = 0; index < entries.size(); ++index) {
+    const Bid& bid = entries[index].bid;
+    if (index == own ||
         (isPlausible(bid, now) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout))) {
-      const bool stands = slot == own || isCurrent(bid.until, now, kLongestClaim);
-      contenders_.push({&bid, slot, stands ? bid.state : State::Idle, 0, bid.virtualTime, false});
+      const bool stands = index == own || isCurrent(bid.until, now, kLongestClaim);
+      contenders_.push({&bid, index, stands ? bid.state : State::Idle, 0, bid.virtualTime, false});
     }
   }
   std::ranges::sort(contenders_, {}, [](const Contender& each) {
@@ -41,7 +41,7 @@ void Rota::gather(std::span<const BoardSlot> slots, size_t own, Nanos now) {
 }
 
 /// Tenants with no share divide what is left, which is never taken to be under 1%.
-void Rota::weigh() {
+void FairQueue::weigh() {
   int64_t left = kWholeWeight;
   int64_t sharing = 0;
   for (const Contender* previous = nullptr; Contender & each : contenders_) {
@@ -61,7 +61,7 @@ void Rota::weigh() {
 }
 
 /// Sets each against the clock, and returns the clock.
-int64_t Rota::place() {
+int64_t FairQueue::place() {
   int64_t clock = 0;
   for (const Contender& each : contenders_) {
     clock = std::max(clock, each.bid->virtualClock);
@@ -78,11 +78,11 @@ int64_t Rota::place() {
   return clock;
 }
 
-Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos now) {
-  gather(slots, own, now);
+FairQueue::Ranking FairQueue::rank(std::span<const BoardEntry> entries, size_t own, Nanos now) {
+  gather(entries, own, now);
   weigh();
   const int64_t clock = place();
-  const Contender& self = *std::ranges::find(contenders_, own, &Contender::slot);
+  const Contender& self = *std::ranges::find(contenders_, own, &Contender::index);
 
   auto urgencyOf = [](const Contender& each) -> int64_t {
     return each.isInsideShare ? each.bid->priority : INT64_MAX;
@@ -90,7 +90,7 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
   // Among a tenant's processes the longest waiter is first, and the holder last.
   auto rankOf = [&](const Contender& each) {
     return std::tuple(urgencyOf(each), each.virtualTime, each.state != State::Waiting,
-                      each.bid->since, each.slot);
+                      each.bid->since, each.index);
   };
   auto isLight = [&](const Contender& each) { return each.bid->lightUntil > now; };
   auto presses = [&](const Contender& one, const Contender& other) {
@@ -99,18 +99,18 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
             (one.bid->priority == other.bid->priority && isLight(one) && !isLight(other)));
   };
 
-  Outlook outlook;
+  Ranking ranking;
   const Contender* next = nullptr;
   for (const Contender& each : contenders_) {
     if (&each == &self) {
       continue;
     }
-    outlook.hasCompany |= each.bid->party != self.bid->party;
-    outlook.mustBeBrief |= presses(each, self);
+    ranking.hasNeighbour |= each.bid->party != self.bid->party;
+    ranking.mustKeepQueueShort |= presses(each, self);
     if (each.state == State::Holding &&
-        (outlook.holder == nullptr || each.bid->since > outlook.holder->since)) {
-      outlook.holder = each.bid;
-      outlook.isHolderLeaving =
+        (ranking.holder == nullptr || each.bid->since > ranking.holder->since)) {
+      ranking.holder = each.bid;
+      ranking.isHolderLeaving =
           each.bid->isYielding != 0 ||
           (each.bid->isBrief != 0 && presses(self, each) && rankOf(self) < rankOf(each));
     }
@@ -119,14 +119,14 @@ Rota::Outlook Rota::survey(std::span<const BoardSlot> slots, size_t own, Nanos n
     }
   }
   if (next != nullptr) {
-    outlook.next = next->slot;
-    outlook.isNextAhead = rankOf(*next) < rankOf(self);
-    outlook.isNextPressing = outlook.isNextAhead && presses(*next, self);
+    ranking.next = next->index;
+    ranking.isNextAhead = rankOf(*next) < rankOf(self);
+    ranking.isNextPressing = ranking.isNextAhead && presses(*next, self);
   }
-  outlook.weight = self.weight;
-  outlook.virtualTime = self.virtualTime;
-  outlook.virtualClock = clock;
-  return outlook;
+  ranking.weight = self.weight;
+  ranking.virtualTime = self.virtualTime;
+  ranking.virtualClock = clock;
+  return ranking;
 }
 
 }  // namespace tranche

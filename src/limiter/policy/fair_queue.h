@@ -14,7 +14,7 @@ namespace tranche {
 /// This is fair queueing. A tenant's virtual time is the time for which it has held the card,
 /// divided by its share, and the least goes first. The virtual clock follows those that want the
 /// card; a tenant that stays away is pulled along behind it, and so cannot save up for ever.
-class Rota {
+class FairQueue {
  public:
   /// Time on the card by which a tenant may fall behind the clock, and an urgent one run ahead.
   static constexpr Nanos kLag = 30ms;
@@ -25,11 +25,11 @@ class Rota {
   /// Shares are weighed in hundredths of a percent.
   static constexpr int64_t kWholeWeight = 10'000;
 
-  struct Outlook {
+  struct Ranking {
     /// Whether another tenant is about. With none there are no turns to take.
-    bool hasCompany = false;
+    bool hasNeighbour = false;
     /// Whether one of those should not have to wait for more than a launch of ours.
-    bool mustBeBrief = false;
+    bool mustKeepQueueShort = false;
 
     /// Of the other processes that hold the card, the last to take it, and whether it will add no
     /// more work while we wait.
@@ -52,19 +52,19 @@ class Rota {
   }
 
   /// `slots[own]` is the asker's.
-  Outlook survey(std::span<const BoardSlot> slots, size_t own, Nanos now);
+  Ranking rank(std::span<const BoardEntry> entries, size_t own, Nanos now);
 
  private:
   struct Contender {
     const Bid* bid;
-    size_t slot;
+    size_t index;
     Bid::State state;
     int64_t weight;
     int64_t virtualTime;
     bool isInsideShare;
   };
 
-  void gather(std::span<const BoardSlot> slots, size_t own, Nanos now);
+  void gather(std::span<const BoardEntry> entries, size_t own, Nanos now);
   void weigh();
   int64_t place();
 

@@ -3,7 +3,7 @@
 namespace tranche {
 namespace {
 
-using Kind = Floor::Verdict::Kind;
+using Kind = LaunchPolicy::Verdict::Kind;
 
 constexpr int64_t kMostBatches = 64;
 
@@ -24,49 +24,49 @@ constexpr Nanos kOverdraft = 50ms;
 
 }  // namespace
 
-void Floor::seal(Batch batch) {
+void LaunchPolicy::seal(Batch batch) {
   batch.closedAt = monotonicNow();
   sampler.count(batch.launches);
   meter.add(batch);
 }
 
-void Floor::sealOpenedBefore(Nanos time) {
-  lanes.takeIf([&](const Batch& batch) { return batch.openedAt < time; },
-               [&](const Batch& batch) { seal(batch); });
+void LaunchPolicy::sealOpenedBefore(Nanos time) {
+  openBatches.takeIf([&](const Batch& batch) { return batch.openedAt < time; },
+                     [&](const Batch& batch) { seal(batch); });
 }
 
-bool Floor::isDrained(const Moment& moment) const {
-  return moment.load.batches == 0 && lanes.openCount() == 0;
+bool LaunchPolicy::isDrained(const Moment& moment) const {
+  return moment.load.batches == 0 && openBatches.openCount() == 0;
 }
 
-Floor::Verdict Floor::go(Nanos now) {
-  gang.tell(Gang::Held::Not, now);
+LaunchPolicy::Verdict LaunchPolicy::go(Nanos now) {
+  collectives.tell(CollectiveSync::Held::Not, now);
   launchedAt_ = now;
   return {Kind::Go};
 }
 
 /// With company the card must not stand idle, so the last stretch is spun as the driver spins.
-Floor::Verdict Floor::poll(Kind kind, const Moment& moment, Nanos early) const {
+LaunchPolicy::Verdict LaunchPolicy::poll(Kind kind, const Moment& moment, Nanos early) const {
   constexpr Nanos kOversleep = 250us;
   const auto& [now, balance, load] = moment;
   const bool isOverdue = now - std::max(meter.progressAt(), launchedAt_) > load.expected + 1ms;
-  const Nanos rest = turn.hasCompany() && !isOverdue
+  const Nanos rest = turn.hasNeighbour() && !isOverdue
                          ? std::clamp<Nanos>(load.longestLeft - early - kOversleep, 0ns, 1ms)
                          : std::clamp<Nanos>(load.expected / 8, isOverdue ? 100us : 10us, 1ms);
   return {kind, {now + rest}};
 }
 
 /// Work in flight may be waiting for the very launch that we hold back.
-bool Floor::isStalled(Wait& wait, const Moment& moment) {
+bool LaunchPolicy::isStalled(Wait& wait, const Moment& moment) {
   // Other streams may be moving all the while.
   if (std::exchange(wait.oldestSeen, moment.load.oldestOpenedAt) != moment.load.oldestOpenedAt) {
     wait.movedAt = moment.now;
   }
   stalls_ = meter.progressAt() > stalledAt_ ? 0 : stalls_;
   // Under a ceiling, what looks stalled may be one long kernel, and the queue must stay short.
-  const bool canHurry = !moment.load.isRunning || purse.ceiling() == kWholeCard;
+  const bool canHurry = !moment.load.isRunning || budget.ceiling() == kWholeCard;
   const Nanos patience =
-      Pace::patience(moment.load.expected) / (1 << (canHurry ? std::min(stalls_, 20U) : 0));
+      QueueLimits::patience(moment.load.expected) / (1 << (canHurry ? std::min(stalls_, 20U) : 0));
   if (moment.load.batches == 0 || moment.now - wait.movedAt <= patience) {
     return false;
   }
@@ -75,43 +75,43 @@ bool Floor::isStalled(Wait& wait, const Moment& moment) {
   return true;
 }
 
-std::optional<Floor::Verdict> Floor::holdForCredit(Wait& wait, const Moment& moment) {
+std::optional<LaunchPolicy::Verdict> LaunchPolicy::holdForCredit(Wait& wait, const Moment& moment) {
   const Nanos now = moment.now;
-  const unsigned ceiling = purse.ceiling();
+  const unsigned ceiling = budget.ceiling();
   if (wait.pausedAtCeiling != ceiling) {
     wait.pauseEnds.reset();
   }
   if (!wait.pauseEnds && moment.balance < 0ns) {
-    gang.tell(Gang::Held::ForCredit, now);
+    collectives.tell(CollectiveSync::Held::ForCredit, now);
     if (!isDrained(moment)) {
       return poll(Kind::Drain, moment);
     }
     // With nothing in flight the debt is final. Whoever has waited it out goes, even if a sibling
     // has run up more meanwhile; otherwise one could starve the other.
     // Beside a light tenant, many short pauses leave the card free more often when that one comes.
-    const Nanos shortest = turn.mustBeBrief() ? 0ns : Pace(ceiling).shortestPause();
-    wait.pauseEnds = std::max(purse.debtPaidAt(), now + shortest);
+    const Nanos shortest = turn.mustKeepQueueShort() ? 0ns : QueueLimits(ceiling).shortestPause();
+    wait.pauseEnds = std::max(budget.debtPaidAt(), now + shortest);
     wait.pausedAtCeiling = ceiling;
   }
   if (!wait.pauseEnds || now >= *wait.pauseEnds) {
     return std::nullopt;
   }
-  gang.tell(Gang::Held::ForCredit, now);
+  collectives.tell(CollectiveSync::Held::ForCredit, now);
   if (isDrained(moment)) {
     turn.release(now, Turn::Reason::Paused);
   }
   // The ceiling may be changed meanwhile, and a peer may come to wait for us.
-  const Nanos nextLook = now + (gang.isActive(now) ? 1ms : 20ms);
+  const Nanos nextLook = now + (collectives.isActive(now) ? 1ms : 20ms);
   return Verdict{Kind::Pause, {std::min(*wait.pauseEnds, nextLook)}};
 }
 
-std::optional<Floor::Verdict> Floor::holdForTurn(Wait& wait, const Moment& moment) {
+std::optional<LaunchPolicy::Verdict> LaunchPolicy::holdForTurn(Wait& wait, const Moment& moment) {
   const Nanos now = moment.now;
   if (turn.isHeld()) {
     if (turn.mayContinue(now, now + moment.load.longestLeft, wait.cost)) {
       return std::nullopt;
     }
-    gang.tell(Gang::Held::ForTurn, now);
+    collectives.tell(CollectiveSync::Held::ForTurn, now);
     if (!isDrained(moment)) {
       return poll(Kind::Drain, moment);
     }
@@ -124,35 +124,38 @@ std::optional<Floor::Verdict> Floor::holdForTurn(Wait& wait, const Moment& momen
     wait.askedAt.reset();
     return std::nullopt;
   }
-  gang.tell(Gang::Held::ForTurn, now);
-  denial->retryAt = gang.isActive(now) ? std::min(denial->retryAt, now + 1ms) : denial->retryAt;
+  collectives.tell(CollectiveSync::Held::ForTurn, now);
+  denial->retryAt =
+      collectives.isActive(now) ? std::min(denial->retryAt, now + 1ms) : denial->retryAt;
   return Verdict{Kind::Queue, *denial};
 }
 
-bool Floor::hasRoom(const Wait& wait, const Moment& moment) const {
+bool LaunchPolicy::hasRoom(const Wait& wait, const Moment& moment) const {
   const Meter::Load& load = moment.load;
   if (load.batches == 0) {
     return true;
   }
-  const Pace pace(purse.ceiling());
-  const int64_t window = pace.window(moment.balance);
-  return load.launches + lanes.launches() <= window - Pace::smallestBatch(window) &&
-         load.batches < kMostBatches && load.onLane < pace.queue(moment.balance) &&
-         (!turn.hasCompany() || load.leftOnLane < kSharedQueue) &&
-         (!turn.mustBeBrief() || load.onLane + wait.cost <= kBriefQueue || load.onLane == 0ns);
+  const QueueLimits limits(budget.ceiling());
+  const int64_t window = limits.window(moment.balance);
+  return load.launches + openBatches.launches() <= window - QueueLimits::smallestBatch(window) &&
+         load.batches < kMostBatches && load.onLane < limits.queue(moment.balance) &&
+         (!turn.hasNeighbour() || load.leftOnLane < kSharedQueue) &&
+         (!turn.mustKeepQueueShort() || load.onLane + wait.cost <= kBriefQueue ||
+          load.onLane == 0ns);
 }
 
-Floor::Verdict Floor::judge(Wait& wait) {
+LaunchPolicy::Verdict LaunchPolicy::decide(Wait& wait) {
   meter.collect();
   const Nanos now = monotonicNow();
-  const Moment moment{now, purse.balance(now), meter.load(wait.lane, now)};
+  const Moment moment{now, budget.balance(now), meter.load(wait.lane, now)};
 
   if (std::exchange(wait.isNew, false)) {
     const Nanos gap = isDrained(moment) ? now - std::max(meter.busyUntil(), launchedAt_) : 0ns;
-    rhythm_.noteGap(std::max(gap, 0ns), meter.busySoFar());
+    dutyCycle_.noteGap(std::max(gap, 0ns), meter.busySoFar());
   }
 
-  const bool isAwaited = gang.isAwaited(now) && moment.balance - moment.load.expected > -kOverdraft;
+  const bool isAwaited =
+      collectives.isAwaited(now) && moment.balance - moment.load.expected > -kOverdraft;
   wait.awaitedAt = isAwaited ? wait.awaitedAt.value_or(now) : std::optional<Nanos>();
   if ((isAwaited && hasRoom(wait, moment) && (turn.isHeld() || now - *wait.awaitedAt > kTick)) ||
       isStalled(wait, moment)) {
@@ -162,8 +165,8 @@ Floor::Verdict Floor::judge(Wait& wait) {
   if (const auto verdict = isAwaited ? std::nullopt : holdForCredit(wait, moment)) {
     return *verdict;
   }
-  if (!isAwaited && gang.isPeerHeld(now)) {
-    gang.tell(Gang::Held::Not, now);
+  if (!isAwaited && collectives.isPeerHeld(now)) {
+    collectives.tell(CollectiveSync::Held::Not, now);
     if (!isDrained(moment)) {
       return poll(Kind::Drain, moment);
     }
@@ -172,20 +175,20 @@ Floor::Verdict Floor::judge(Wait& wait) {
   }
   // Room comes first, so that a holder looks at the board once for each launch.
   if (!hasRoom(wait, moment)) {
-    return poll(Kind::Poll, moment, turn.mustBeBrief() ? 0ns : kSharedQueue / 2);
+    return poll(Kind::Poll, moment, turn.mustKeepQueueShort() ? 0ns : kSharedQueue / 2);
   }
   const std::optional<Verdict> verdict = holdForTurn(wait, moment);
   return verdict ? *verdict : go(now);
 }
 
-std::optional<Nanos> Floor::tend(Activity unseen) {
+std::optional<Nanos> LaunchPolicy::onTick(Activity unseen) {
   meter.collect();
   const Nanos now = monotonicNow();
   if (unseen == Activity::Launching ||
-      std::exchange(launchesSeen_, lanes.launches()) != lanes.launches()) {
+      std::exchange(launchesSeen_, openBatches.launches()) != openBatches.launches()) {
     launchedAt_ = now;
   }
-  const Nanos grace = turn.hasCompany() ? Rhythm::kGrace : kTick;
+  const Nanos grace = turn.hasNeighbour() ? DutyCycle::kGrace : kTick;
   const bool isInCall = unseen == Activity::InCall;
   const bool isQuiet = !isInCall && meter.isIdle() && now - launchedAt_ >= grace;
   sealOpenedBefore(isQuiet ? now : now - kTick);
@@ -204,10 +207,10 @@ std::optional<Nanos> Floor::tend(Activity unseen) {
   if (!turn.isHeld() && load.isRunning) {
     turn.chargeOverrun(std::min(now - tendedAt_, kTick));
   } else if (turn.isHeld() && !isInCall && isDrained(moment) && now >= idleAt) {
-    if (!rhythm_.isSteady() || now - idleAt >= Rhythm::kSteadyGrace || !turn.mayLinger(now)) {
+    if (!dutyCycle_.isSteady() || now - idleAt >= DutyCycle::kSteadyGrace || !turn.mayLinger(now)) {
       turn.release(now, Turn::Reason::WentIdle);
     }
-  } else if (turn.isHeld() && now >= overdueAt && turn.hasCompany()) {
+  } else if (turn.isHeld() && now >= overdueAt && turn.hasNeighbour()) {
     sealOpenedBefore(now);
     turn.release(now, Turn::Reason::Paused);
   } else if (turn.isHeld()) {
@@ -217,8 +220,8 @@ std::optional<Nanos> Floor::tend(Activity unseen) {
   if (!turn.isHeld()) {
     return isDrained(moment) ? std::nullopt : std::optional(kTick);
   }
-  return turn.hasCompany()
-             ? std::clamp<Nanos>(idleAt - now, isInCall || idleAt < now ? Rhythm::kGrace : 20us,
+  return turn.hasNeighbour()
+             ? std::clamp<Nanos>(idleAt - now, isInCall || idleAt < now ? DutyCycle::kGrace : 20us,
                                  1ms)
              : kTick;
 }

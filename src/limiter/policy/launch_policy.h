@@ -11,7 +11,7 @@
 namespace tranche {
 
 /// This process's work on one card, and its right to add more. Guarded by its Gate.
-class Floor {
+class LaunchPolicy {
  public:
   /// What one launch has been through while it waits.
   struct Wait {
@@ -46,14 +46,14 @@ class Floor {
   /// What is going on that is not on the books: a launch inside the driver, or unmetered ones.
   enum class Activity { None, InCall, Launching };
 
-  Floor(Seats seats, std::string_view boardFolder, const CardId& card)
-      : purse(seats), gang(seats.back()), turn(seats, boardFolder, card) {}
+  LaunchPolicy(TenantCards tenants, std::string_view boardFolder, const CardId& card)
+      : budget(tenants), collectives(tenants.back()), turn(tenants, boardFolder, card) {}
 
-  Verdict judge(Wait& wait);
+  Verdict decide(Wait& wait);
 
   /// Does what is due while no launch comes by, and returns how long that can now wait. Nothing if
   /// there is no work to watch.
-  std::optional<Nanos> tend(Activity unseen);
+  std::optional<Nanos> onTick(Activity unseen);
 
   /// Hands on a batch with no end event: only a stream's own thread knows when it is safe to
   /// record.
@@ -61,14 +61,14 @@ class Floor {
   void sealOpenedBefore(Nanos time);
 
   /// Whether nothing limits its time, and nobody else wants any.
-  bool isUnopposed() const { return purse.ceiling() == kWholeCard && !turn.hasCompany(); }
+  bool isUnconstrained() const { return budget.ceiling() == kWholeCard && !turn.hasNeighbour(); }
 
-  Purse purse;
-  Gang gang;
+  ComputeBudget budget;
+  CollectiveSync collectives;
   Turn turn;
   CostTable costs;
-  Lanes lanes;
-  Meter meter{purse, gang, costs};
+  OpenBatches openBatches;
+  Meter meter{budget, collectives, costs};
   Sampler sampler{freshRandom()};
 
  private:
@@ -86,7 +86,7 @@ class Floor {
   Verdict poll(Verdict::Kind kind, const Moment& moment, Nanos early = 0ns) const;
   Verdict go(Nanos now);
 
-  Rhythm rhythm_;
+  DutyCycle dutyCycle_;
   Nanos launchedAt_{};
   int64_t launchesSeen_ = 0;
   Nanos tendedAt_{};

@@ -12,7 +12,7 @@ namespace tranche {
 ///
 /// Work is charged when it has run, so whatever is in flight when the credit ends becomes debt,
 /// and debt becomes a pause. These bounds keep that pause short even if the estimates are wrong.
-class Pace {
+class QueueLimits {
  public:
   static constexpr Nanos kTurn = 10ms;
   /// The pause if every launch in flight turns out to take kSurprise.
@@ -20,7 +20,8 @@ class Pace {
   static constexpr Nanos kSurprise = 1ms;
   static constexpr Nanos kLongestQueue = 80ms;
 
-  explicit Pace(unsigned ceiling) : ceiling_(ceiling), rest_(std::max(kWholeCard - ceiling, 1U)) {}
+  explicit QueueLimits(unsigned ceiling)
+      : ceiling_(ceiling), rest_(std::max(kWholeCard - ceiling, 1U)) {}
 
   /// How many launches may be in flight.
   int64_t window(Nanos balance) const {

@@ -31,13 +31,14 @@ void Turn::setState(State state, Nanos now) {
   bid.since = bid.state == state ? bid.since : now;
   bid.state = state;
   bid.until = now + kLease;
-  bid.aboutUntil = now + (isUrgent() ? Rota::kLongestAbout : kAbout);
+  bid.aboutUntil = now + (isUrgent() ? FairQueue::kLongestAbout : kAbout);
 }
 
 // A holder is charged every few milliseconds. After a longer gap it was stopped, and held nothing.
 void Turn::chargeOverrun(Nanos time) const {
-  if (hasCompany()) {
-    partyOf(seats_).page->virtualTime += Rota::toVirtual(std::min(time, kLease), outlook_.weight);
+  if (hasNeighbour()) {
+    shareOwner(tenants_).page->virtualTime +=
+        FairQueue::toVirtual(std::min(time, kLease), ranking_.weight);
   }
 }
 
@@ -45,12 +46,12 @@ void Turn::publish(const Board::Visit& visit, Nanos now) {
   if (isHeld() && now > chargedUntil_) {
     chargeOverrun(now - std::exchange(chargedUntil_, now));
   }
-  const Seat& party = partyOf(seats_);
+  const TenantCard& party = shareOwner(tenants_);
   Bid& bid = own_.bid;
-  bid.party = tightestOf(seats_).control == Control::Enforce ? party.ledger->identity() : 0;
+  bid.party = tightestOf(tenants_).control == Control::Enforce ? party.ledger->identity() : 0;
   bid.share = static_cast<uint8_t>(party.share);
   bid.priority = party.priority;
-  bid.isBrief = mustBeBrief() ? 1 : 0;
+  bid.isBrief = mustKeepQueueShort() ? 1 : 0;
   bid.virtualTime = party.page->virtualTime;
   bid.virtualClock = party.page->virtualClock;
   visit.write(own_);
@@ -60,31 +61,31 @@ void Turn::publish(const Board::Visit& visit, Nanos now) {
 void Turn::look(const Board::Visit& visit, Nanos now, Nanos busyUntil) {
   publish(visit, now);
   lookedAt_ = now;
-  if (own_.bid.party == 0 || !board_.slot()) {
-    outlook_ = {};
+  if (own_.bid.party == 0 || !board_.index()) {
+    ranking_ = {};
     return;
   }
-  visit.read(slots_);
-  const size_t slot = *board_.slot();
-  while (slots_.size() <= slot) {
-    slots_.push({});
+  visit.read(entries_);
+  const size_t index = *board_.index();
+  while (entries_.size() <= index) {
+    entries_.push({});
   }
-  Bid& bid = slots_[slot].bid = own_.bid;
+  Bid& bid = entries_[index].bid = own_.bid;
   // A holder is judged as it will stand when its work is done.
   const int64_t queued =
-      isHeld() && hasCompany()
-          ? Rota::toVirtual(std::max(busyUntil - chargedUntil_, 0ns), outlook_.weight)
+      isHeld() && hasNeighbour()
+          ? FairQueue::toVirtual(std::max(busyUntil - chargedUntil_, 0ns), ranking_.weight)
           : 0;
   bid.virtualTime += queued;
 
-  const bool hadCompany = hasCompany();
-  outlook_ = rota_.survey(slots_, slot, now);
-  LedgerCard& page = *partyOf(seats_).page;
-  raiseTo(page.virtualTime, outlook_.virtualTime - queued);
+  const bool hadNeighbour = hasNeighbour();
+  ranking_ = fairQueue_.rank(entries_, index, now);
+  LedgerCard& page = *shareOwner(tenants_).page;
+  raiseTo(page.virtualTime, ranking_.virtualTime - queued);
   raiseTo(page.virtualClock,
-          std::min(outlook_.virtualClock,
-                   std::max(page.virtualTime.load(), outlook_.virtualClock - queued)));
-  if (hasCompany() && !hadCompany) {
+          std::min(ranking_.virtualClock,
+                   std::max(page.virtualTime.load(), ranking_.virtualClock - queued)));
+  if (hasNeighbour() && !hadNeighbour) {
     // What was queued with nobody about was borrowed from nobody.
     chargedUntil_ = std::max(now, own_.bid.busyUntil);
   }
@@ -96,26 +97,26 @@ void Turn::hold(Nanos now, Nanos cost) {
   own_.bid.isYielding = 0;
   chargedUntil_ = now;
   endsAt_ = now + kLength;
-  partyOf(seats_).page->heldAt = now.count();
+  shareOwner(tenants_).page->heldAt = now.count();
 }
 
 std::optional<Turn::Denial> Turn::request(Nanos now, Nanos cost) {
   const Board::Visit visit = board_.visit();
   setState(State::Waiting, now);
   look(visit, now);
-  const Bid* holder = outlook_.holder;
+  const Bid* holder = ranking_.holder;
   const Nanos headStart = isUrgent() ? kUrgentHeadStart : kHeadStart;
   const bool isComingFree =
-      holder == nullptr || (outlook_.isHolderLeaving && holder->busyUntil <= now + headStart);
-  if (!hasCompany() || (isComingFree && !outlook_.isNextAhead)) {
+      holder == nullptr || (ranking_.isHolderLeaving && holder->busyUntil <= now + headStart);
+  if (!hasNeighbour() || (isComingFree && !ranking_.isNextAhead)) {
     hold(now, cost);
     publish(visit, now);
     return std::nullopt;
   }
-  Denial denial{now + kRenewal, *board_.slot(), slots_[*board_.slot()].bell};
+  Denial denial{now + kRenewal, *board_.index(), entries_[*board_.index()].bell};
   if (holder == nullptr) {
     ringNext(visit);
-  } else if (!outlook_.isNextAhead && holder->busyUntil > now - kAwakeAfter) {
+  } else if (!ranking_.isNextAhead && holder->busyUntil > now - kAwakeAfter) {
     denial.retryAt = std::min(denial.retryAt, holder->busyUntil - kAwakeBefore);
   }
   return denial;
@@ -123,7 +124,7 @@ std::optional<Turn::Denial> Turn::request(Nanos now, Nanos cost) {
 
 void Turn::wait(const Denial& denial) const {
   const Nanos timeout = denial.retryAt - monotonicNow();
-  timeout > 0ns ? board_.awaitRing(denial.slot, denial.bell, timeout)
+  timeout > 0ns ? board_.awaitRing(denial.index, denial.bell, timeout)
                 : static_cast<void>(sched_yield());
 }
 
@@ -136,11 +137,11 @@ void Turn::seize(Nanos now) {
 
 bool Turn::mayContinue(Nanos now, Nanos busyUntil, Nanos cost) {
   Bid& bid = own_.bid;
-  if (hasCompany() && bid.isYielding != 0) {
+  if (hasNeighbour() && bid.isYielding != 0) {
     return false;
   }
   const bool isOver = busyUntil >= endsAt_;
-  if (hasCompany() && (isOver || mustBeBrief())) {
+  if (hasNeighbour() && (isOver || mustKeepQueueShort())) {
     const Board::Visit visit = board_.visit();
     setState(State::Holding, now);
     // A whole turn is no short burst.
@@ -148,9 +149,9 @@ bool Turn::mayContinue(Nanos now, Nanos busyUntil, Nanos cost) {
     // Said before looking, so that a waiter whom we miss does not take the card for free.
     bid.busyUntil = busyUntil + cost;
     look(visit, now, busyUntil);
-    const bool isSucceeded = outlook_.holder != nullptr && outlook_.holder->since > bid.since;
-    if (hasCompany() &&
-        (isSucceeded || (isOver ? outlook_.isNextAhead : outlook_.isNextPressing))) {
+    const bool isSucceeded = ranking_.holder != nullptr && ranking_.holder->since > bid.since;
+    if (hasNeighbour() &&
+        (isSucceeded || (isOver ? ranking_.isNextAhead : ranking_.isNextPressing))) {
       bid.isYielding = 1;
       bid.busyUntil = busyUntil;
       publish(visit, now);
@@ -165,20 +166,20 @@ bool Turn::mayContinue(Nanos now, Nanos busyUntil, Nanos cost) {
 }
 
 void Turn::ringNext(const Board::Visit& visit) const {
-  if (outlook_.next) {
-    visit.ring(*outlook_.next);
+  if (ranking_.next) {
+    visit.ring(*ranking_.next);
   }
 }
 
 bool Turn::mayLinger(Nanos now) {
-  if (!hasCompany() || own_.bid.isYielding != 0) {
+  if (!hasNeighbour() || own_.bid.isYielding != 0) {
     return false;
   }
   setState(State::Holding, now);
   // It may be back at any moment, so nobody is to take the card for free.
   own_.bid.busyUntil = now + 2 * kAwakeBefore;
   look(board_.visit(), now);
-  return !outlook_.isNextAhead && outlook_.holder == nullptr;
+  return !ranking_.isNextAhead && ranking_.holder == nullptr;
 }
 
 void Turn::renew(Nanos now, Nanos busyUntil) {

@@ -18,26 +18,26 @@ class Turn {
   /// Why a request was not met, and when to make it again.
   struct Denial {
     Nanos retryAt{};
-    size_t slot = 0;
+    size_t index = 0;
     uint32_t bell = 0;
   };
 
-  Turn(Seats seats, std::string_view folder, const CardId& card)
-      : seats_(seats), board_(folder, card) {}
+  Turn(TenantCards tenants, std::string_view folder, const CardId& card)
+      : tenants_(tenants), board_(folder, card) {}
 
-  Board::Seating join() { return board_.join(); }
+  Board::Membership join() { return board_.join(); }
   const Path& boardPath() const { return board_.path(); }
   void leave(Nanos now);
   void report(const Report& report, Nanos now);
 
   bool isHeld() const { return own_.bid.state == Bid::State::Holding; }
   bool isUrgent() const { return own_.bid.priority < kDefaultPriority; }
-  bool hasCompany() const { return outlook_.hasCompany; }
+  bool hasNeighbour() const { return ranking_.hasNeighbour; }
   /// Whether to have no more than one launch on the card.
-  bool mustBeBrief() const { return outlook_.mustBeBrief; }
+  bool mustKeepQueueShort() const { return ranking_.mustKeepQueueShort; }
 
   /// When any of the tenant's processes last took the card.
-  Nanos lastHeldByTenant() const { return Nanos(partyOf(seats_).page->heldAt); }
+  Nanos lastHeldByTenant() const { return Nanos(shareOwner(tenants_).page->heldAt); }
 
   /// Empty if the turn is now ours.
   std::optional<Denial> request(Nanos now, Nanos cost);
@@ -68,12 +68,12 @@ class Turn {
   void look(const Board::Visit& visit, Nanos now, Nanos busyUntil = {});
   void ringNext(const Board::Visit& visit) const;
 
-  Seats seats_;
+  TenantCards tenants_;
   Board board_;
-  BoardSlot own_;
-  Board::Slots slots_;
-  Rota rota_;
-  Rota::Outlook outlook_;
+  BoardEntry own_;
+  Board::Entries entries_;
+  FairQueue fairQueue_;
+  FairQueue::Ranking ranking_;
 
   Nanos endsAt_{};
   Nanos chargedUntil_{};

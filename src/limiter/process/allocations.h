@@ -28,7 +28,7 @@ class Allocations {
 
   CUresult allocate(Context& context, const Request& request);
 
-  /// Passes on a free of anything that it does not know.
+  /// LaunchCache on a free of anything that it does not know.
   CUresult free(uint64_t key, When when, DriverCall call);
 
   /// The context's end has freed all of its memory.

@@ -14,15 +14,15 @@ Result<> Card::arrive() {
     return Done{};
   }
   startTime_ = startTimeOf("self").value_or(0);
-  const Board::Seating seating = gate_.report(report());
-  if (seating == Board::Seating::Full) {
-    return Error(id().text(), " has ", kMaxSlots,
+  const Board::Membership membership = gate_.report(report());
+  if (membership == Board::Membership::Full) {
+    return Error(id().text(), " has ", kMaxEntries,
                  " processes, which is the most that tranche serves");
   }
   if (hasArrived_.exchange(true)) {
     return Done{};
   }
-  if (seating == Board::Seating::Unusable) {
+  if (membership == Board::Membership::Unusable) {
     tranche::report(Severity::Warning, "cannot use ", Quoted{gate_.boardPath()},
                     "; the limits hold, but this job's share is not guaranteed");
   }
@@ -44,20 +44,20 @@ void Card::leave() {
 }
 
 void Card::refreshLimits() {
-  terms_.refresh(id(), identity_.index,
-                 [&](size_t level, const Limits& limits) { seats_[level].setLimits(limits); });
+  chain_.refresh(id(), identity_.index,
+                 [&](size_t level, const Limits& limits) { tenants_[level].setLimits(limits); });
 }
 
 Report Card::report() const {
-  const Seat& seat = seats_.back();
-  const Limits limits = tightestOf(seats_);
-  Report report{.tenant = seat.ledger->identity(),
+  const TenantCard& tenant = tenants_.back();
+  const Limits limits = tightestOf(tenants_);
+  Report report{.tenant = tenant.ledger->identity(),
                 .cap = limits.memory,
-                .ownBytes = seat.ledger->usedByOwnRow(*seat.page),
-                .exportedBytes = seat.ledger->exported(*seat.page),
-                .refusals = seat.page->refusals,
-                .busy = Nanos(seat.page->busy),
-                .waited = Nanos(seat.page->waited),
+                .ownBytes = tenant.ledger->usedByOwnRow(*tenant.page),
+                .exportedBytes = tenant.ledger->exported(*tenant.page),
+                .refusals = tenant.page->refusals,
+                .busy = Nanos(tenant.page->busy),
+                .waited = Nanos(tenant.page->waited),
                 .takenAt = monotonicNow(),
                 .startTime = startTime_,
                 .pid = static_cast<uint32_t>(process_),
@@ -66,14 +66,14 @@ Report Card::report() const {
                 .share = static_cast<uint8_t>(std::min(limits.share, limits.ceiling)),
                 .ceiling = static_cast<uint8_t>(limits.ceiling),
                 .control = limits.control};
-  std::ranges::copy(terms_.name(), report.name.begin());
+  std::ranges::copy(chain_.name(), report.name.begin());
   return report;
 }
 
 void Card::run() {
   // The default slack of 50 us would be added to every idle turn.
   prctl(PR_SET_TIMERSLACK, 1000);
-  while (gate_.tendUntil(monotonicNow() + Terms::kRefreshInterval)) {
+  while (gate_.tendUntil(monotonicNow() + TenantChain::kRefreshInterval)) {
     refreshLimits();
     gate_.report(report());
   }

@@ -20,8 +20,8 @@ class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are i
     unsigned number;
   };
 
-  Card(const Identity& identity, Terms& terms, std::span<Seat> seats)
-      : identity_(identity), terms_(terms), seats_(seats) {}
+  Card(const Identity& identity, TenantChain& chain, std::span<TenantCard> tenants)
+      : identity_(identity), chain_(chain), tenants_(tenants) {}
 
   const CardId& id() const { return identity_.id; }
   CardMemory& memory() { return memory_; }
@@ -29,7 +29,7 @@ class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are i
   /// Held while the primary context starts.
   Mutex& primaryMutex() { return primaryMutex_; }
 
-  /// Takes a slot on the board, and starts the thread that runs `run`. May reach the loader.
+  /// Takes an entry on the board, and starts the thread that runs `run`. May reach the loader.
   Result<> arrive();
   /// Takes on any change to the grants.
   void refreshLimits();
@@ -41,10 +41,10 @@ class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are i
   void leave();
 
   const Identity identity_;
-  Terms& terms_;
-  const std::span<Seat> seats_;
-  CardMemory memory_{identity_.id, seats_};
-  Gate gate_{seats_, identity_.number, terms_.boardFolder(), identity_.id};
+  TenantChain& chain_;
+  const std::span<TenantCard> tenants_;
+  CardMemory memory_{identity_.id, tenants_};
+  Gate gate_{tenants_, identity_.number, chain_.boardFolder(), identity_.id};
   Mutex primaryMutex_;
 
   const pid_t process_ = getpid();

@@ -31,18 +31,18 @@ Result<Card*> Cards::find(const CardId& id) {
   if (Card* card = known(id)) {
     return card;
   }
-  const std::optional<unsigned> index = terms_.needCardIndex() ? nvmlIndexOf(id) : std::nullopt;
+  const std::optional<unsigned> index = chain_.needCardIndex() ? nvmlIndexOf(id) : std::nullopt;
   const Lock lock(mutex_);
   if (Card* card = known(id)) {
     return card;
   }
   // A ledger has kMaxCards pages, so this fails before cards_ is full.
-  const Result<std::span<Seat>> seats = terms_.takeSeats(id, index);
-  if (!seats) {
-    return seats.error();
+  const Result<std::span<TenantCard>> tenants = chain_.joinCard(id, index);
+  if (!tenants) {
+    return tenants.error();
   }
-  Card& card =
-      makeImmortal<Card>(Card::Identity{id, index, static_cast<unsigned>(count_)}, terms_, *seats);
+  Card& card = makeImmortal<Card>(Card::Identity{id, index, static_cast<unsigned>(count_)}, chain_,
+                                  *tenants);
   areGated_ = areGated_ || card.gate().isMetering();
   cards_[count_] = &card;
   ++count_;

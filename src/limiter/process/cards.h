@@ -11,7 +11,7 @@ namespace tranche {
 /// Finds a Card by any of its names. These calls may reach the loader.
 class Cards {
  public:
-  explicit Cards(Terms& terms) : terms_(terms) {}
+  explicit Cards(TenantChain& chain) : chain_(chain) {}
 
   /// Null for a device that does not exist or that the tenant may not use.
   Card* find(CUdevice device);
@@ -37,7 +37,7 @@ class Cards {
   Card* known(const CardId& id);
   Result<Card*> identify(CUdevice device, CUresult& status);
 
-  Terms& terms_;
+  TenantChain& chain_;
   Mutex mutex_;
   std::array<Card*, kMaxCards> cards_{};
   std::atomic<size_t> count_{0};

@@ -167,13 +167,13 @@ CUresult Code::run(Context& context, uint64_t stackBytes, uint64_t other, Driver
   if (!claim) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  const std::optional<uint64_t> before = heap == 0 ? std::nullopt : memory.ownFigure();
+  const std::optional<uint64_t> before = heap == 0 ? std::nullopt : memory.nvmlUsage();
   const CUresult status = call();
   if (status != CUDA_SUCCESS) {
     return status;
   }
   // Only a kernel that calls malloc takes the heap. With no figure, suppose that this one does.
-  const bool tookHeap = !before || memory.ownFigure().value_or(0) >= *before + heap;
+  const bool tookHeap = !before || memory.nvmlUsage().value_or(0) >= *before + heap;
   chargeContext(context, stacks + (tookHeap ? context.pendingHeap.exchange(0) : 0));
   memory.pools().refreshAll();
   claim.settle({});

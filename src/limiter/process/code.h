@@ -34,7 +34,7 @@ class Code {
   /// A handle may come to mean something else.
   void forgetProofs() {
     ++epoch_;
-    Passes::revokeAll();
+    LaunchCache::invalidateAll();
   }
 
   CUresult launch(Context& context, CUfunction function, DriverCall call);

@@ -14,17 +14,18 @@ bool isPrimaryActive(CUdevice device) {
   return cuda().cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active != 0;
 }
 
-void bury(Tenant& tenant, Context& context) {
+void bury(ProcessState& process, Context& context) {
   CardMemory& memory = context.memory();
-  tenant.allocations.forget(context);
-  tenant.code.forget(context);
-  tenant.contexts.remove(context);
+  process.allocations.forget(context);
+  process.code.forget(context);
+  process.contexts.remove(context);
   memory.pools().noteTrim();
   memory.pools().forgetCurrent();
 }
 
 /// Makes a call that may end `context`. Our events go with it, so the meter lets go of them first.
-CUresult end(Tenant& tenant, Context* context, DriverCall call, FunctionRef<bool()> hasEnded) {
+CUresult end(ProcessState& process, Context* context, DriverCall call,
+             FunctionRef<bool()> hasEnded) {
   if (context == nullptr) {
     return call();
   }
@@ -33,14 +34,14 @@ CUresult end(Tenant& tenant, Context* context, DriverCall call, FunctionRef<bool
   Claim change = memory.change();
   const CUresult status = call();
   if (status == CUDA_SUCCESS && hasEnded()) {
-    bury(tenant, *context);
+    bury(process, *context);
   }
   change.settle({});
   memory.correct();
   return status;
 }
 
-CUresult start(Tenant& tenant, Card& card, const CUcontext* made, DriverCall call,
+CUresult start(ProcessState& process, Card& card, const CUcontext* made, DriverCall call,
                FunctionRef<void()> undo) {
   if (const Result<> arrived = card.arrive(); !arrived) {
     report(Severity::Error, arrived.error().message());
@@ -53,7 +54,7 @@ CUresult start(Tenant& tenant, Card& card, const CUcontext* made, DriverCall cal
   if (status != CUDA_SUCCESS) {
     return status;
   }
-  tenant.contexts.add(*made, card, footprint);
+  process.contexts.add(*made, card, footprint);
   claim.settle({});
   auto measure = [&] {
     memory.findOwnFigure(*made);
@@ -63,102 +64,104 @@ CUresult start(Tenant& tenant, Card& card, const CUcontext* made, DriverCall cal
 }
 
 /// The primary context, even if it was made by a route that we do not hook.
-Context* activePrimary(Tenant& tenant, CUdevice device) {
-  Card* card = tenant.cards.find(device);
-  Context* primary = card == nullptr ? nullptr : tenant.contexts.primaryOf(*card);
+Context* activePrimary(ProcessState& process, CUdevice device) {
+  Card* card = process.cards.find(device);
+  Context* primary = card == nullptr ? nullptr : process.contexts.primaryOf(*card);
   CUcontext handle = nullptr;
   if (primary == nullptr && card != nullptr && isPrimaryActive(device) &&
       cuda().cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS) {
-    primary = tenant.contexts.known(handle);
+    primary = process.contexts.known(handle);
     cuda().cuDevicePrimaryCtxRelease_v2(device);
   }
   return primary;
 }
 
-CUresult releaseOwnRetain(Tenant& tenant, CUdevice device) {
-  return releasePrimary(tenant, device,
+CUresult releaseOwnRetain(ProcessState& process, CUdevice device) {
+  return releasePrimary(process, device,
                         [&] { return cuda().cuDevicePrimaryCtxRelease_v2(device); });
 }
 
 }  // namespace
 
-CUresult createContext(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call) {
+CUresult createContext(ProcessState& process, const CUcontext* made, CUdevice device,
+                       DriverCall call) {
   Card* card = nullptr;
-  if (const CUresult status = tenant.cards.require(device, card); status != CUDA_SUCCESS) {
+  if (const CUresult status = process.cards.require(device, card); status != CUDA_SUCCESS) {
     return status;
   }
-  return start(tenant, *card, made, call, [&] {
-    destroyContext(tenant, *made, [&] { return cuda().cuCtxDestroy_v2(*made); });
+  return start(process, *card, made, call, [&] {
+    destroyContext(process, *made, [&] { return cuda().cuCtxDestroy_v2(*made); });
   });
 }
 
-CUresult destroyContext(Tenant& tenant, CUcontext handle, DriverCall call) {
-  return end(tenant, tenant.contexts.known(handle), call, [] { return true; });
+CUresult destroyContext(ProcessState& process, CUcontext handle, DriverCall call) {
+  return end(process, process.contexts.known(handle), call, [] { return true; });
 }
 
-CUresult retainPrimary(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call) {
+CUresult retainPrimary(ProcessState& process, const CUcontext* made, CUdevice device,
+                       DriverCall call) {
   Card* card = nullptr;
-  if (const CUresult status = tenant.cards.require(device, card); status != CUDA_SUCCESS) {
+  if (const CUresult status = process.cards.require(device, card); status != CUDA_SUCCESS) {
     return status;
   }
   // Threads that start together must not reserve a context each. The wait has an end because the
   // other thread may need the loader's lock, which this one may hold.
   const TimedLock starting(card->primaryMutex(), 5s);
-  const CUresult status = isPrimaryActive(device) ? call() : start(tenant, *card, made, call, [&] {
-    releaseOwnRetain(tenant, device);
+  const CUresult status = isPrimaryActive(device) ? call() : start(process, *card, made, call, [&] {
+    releaseOwnRetain(process, device);
   });
-  if (Context* context = status == CUDA_SUCCESS ? tenant.contexts.find(*made) : nullptr) {
+  if (Context* context = status == CUDA_SUCCESS ? process.contexts.find(*made) : nullptr) {
     context->isPrimary = true;
     ++context->retains;
   }
   return status;
 }
 
-CUresult releasePrimary(Tenant& tenant, CUdevice device, DriverCall call) {
-  Context* primary = activePrimary(tenant, device);
+CUresult releasePrimary(ProcessState& process, CUdevice device, DriverCall call) {
+  Context* primary = activePrimary(process, device);
   if (primary != nullptr && primary->retains-- > 1) {
     return call();
   }
   if (primary != nullptr) {
     primary->retains = 0;
   }
-  return end(tenant, primary, call, [&] { return !isPrimaryActive(device); });
+  return end(process, primary, call, [&] { return !isPrimaryActive(device); });
 }
 
-CUresult resetPrimary(Tenant& tenant, CUdevice device, DriverCall call) {
-  return end(tenant, activePrimary(tenant, device), call, [] { return true; });
+CUresult resetPrimary(ProcessState& process, CUdevice device, DriverCall call) {
+  return end(process, activePrimary(process, device), call, [] { return true; });
 }
 
 // A green context is a part of the primary one, which it retains. Our own retain stands for that.
-CUresult createGreenContext(Tenant& tenant, const CUgreenCtx* made, CUdevice device,
+CUresult createGreenContext(ProcessState& process, const CUgreenCtx* made, CUdevice device,
                             DriverCall call) {
   CUcontext handle = nullptr;
-  CUresult status = retainPrimary(tenant, &handle, device,
+  CUresult status = retainPrimary(process, &handle, device,
                                   [&] { return cuda().cuDevicePrimaryCtxRetain(&handle, device); });
   if (status != CUDA_SUCCESS) {
     return status;
   }
-  Card& card = *tenant.cards.find(device);
+  Card& card = *process.cards.find(device);
   status = card.memory().take({kContext, 0, call, [&] { cuda().cuGreenCtxDestroy(*made); }});
   if (status == CUDA_SUCCESS && cuda().cuCtxFromGreenCtx(&handle, *made) == CUDA_SUCCESS) {
-    tenant.contexts.add(handle, card, {});
+    process.contexts.add(handle, card, {});
   } else {
-    releaseOwnRetain(tenant, device);
+    releaseOwnRetain(process, device);
   }
   return status;
 }
 
-CUresult destroyGreenContext(Tenant& tenant, CUgreenCtx green, DriverCall call) {
+CUresult destroyGreenContext(ProcessState& process, CUgreenCtx green, DriverCall call) {
   CUcontext handle = nullptr;
   cuda().cuCtxFromGreenCtx(&handle, green);
-  Context* context = tenant.contexts.known(handle);
+  Context* context = process.contexts.known(handle);
   if (context == nullptr) {
     return call();
   }
   const CUdevice device = context->memory().device();
-  const CUresult status = end(tenant, context, call, [] { return true; });
+  const CUresult status = end(process, context, call, [] { return true; });
   if (status == CUDA_SUCCESS) {
-    releaseOwnRetain(tenant, device);
+    releaseOwnRetain(process, device);
   }
   return status;
 }
@@ -180,13 +183,13 @@ CUresult createStream(Context* context, DriverCall call) {
   return status;
 }
 
-CUresult destroyStream(Tenant& tenant, CUstream stream, DriverCall call) {
-  if (Context* context = stream == nullptr ? nullptr : tenant.contexts.of(stream)) {
+CUresult destroyStream(ProcessState& process, CUstream stream, DriverCall call) {
+  if (Context* context = stream == nullptr ? nullptr : process.contexts.of(stream)) {
     --context->streams;
-    context->card->gate().forget({context->clock, stream, tenant.streams});
+    context->card->gate().forget({context->clock, stream, process.streams});
   }
-  tenant.code.forgetProofs();
-  tenant.contexts.forgetStreams();
+  process.code.forgetProofs();
+  process.contexts.forgetStreams();
   return call();
 }
 

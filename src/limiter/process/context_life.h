@@ -5,18 +5,20 @@
 
 namespace tranche {
 
-CUresult createContext(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call);
-CUresult destroyContext(Tenant& tenant, CUcontext handle, DriverCall call);
+CUresult createContext(ProcessState& process, const CUcontext* made, CUdevice device,
+                       DriverCall call);
+CUresult destroyContext(ProcessState& process, CUcontext handle, DriverCall call);
 
-CUresult retainPrimary(Tenant& tenant, const CUcontext* made, CUdevice device, DriverCall call);
-CUresult releasePrimary(Tenant& tenant, CUdevice device, DriverCall call);
-CUresult resetPrimary(Tenant& tenant, CUdevice device, DriverCall call);
+CUresult retainPrimary(ProcessState& process, const CUcontext* made, CUdevice device,
+                       DriverCall call);
+CUresult releasePrimary(ProcessState& process, CUdevice device, DriverCall call);
+CUresult resetPrimary(ProcessState& process, CUdevice device, DriverCall call);
 
-CUresult createGreenContext(Tenant& tenant, const CUgreenCtx* made, CUdevice device,
+CUresult createGreenContext(ProcessState& process, const CUgreenCtx* made, CUdevice device,
                             DriverCall call);
-CUresult destroyGreenContext(Tenant& tenant, CUgreenCtx green, DriverCall call);
+CUresult destroyGreenContext(ProcessState& process, CUgreenCtx green, DriverCall call);
 
 CUresult createStream(Context* context, DriverCall call);
-CUresult destroyStream(Tenant& tenant, CUstream stream, DriverCall call);
+CUresult destroyStream(ProcessState& process, CUstream stream, DriverCall call);
 
 }  // namespace tranche

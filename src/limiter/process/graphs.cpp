@@ -18,7 +18,7 @@ CUfunction functionOf(CUgraphNode node) {
 
 }  // namespace
 
-CUresult Graphs::survey(Context& context, CUgraph graph, Needs& needs, Vector<Range>& ranges) {
+CUresult Graphs::rank(Context& context, CUgraph graph, Needs& needs, Vector<Range>& ranges) {
   Vector<CUgraph> pending;
   Vector<CUgraphNode> nodes;
   FlatMap<bool> seen;
@@ -83,7 +83,7 @@ CUresult Graphs::instantiate(Context& context, const CUgraphExec* exec, CUgraph 
                              DriverCall call) {
   Needs needs;
   Vector<Range> ranges;
-  CUresult status = survey(context, graph, needs, ranges);
+  CUresult status = rank(context, graph, needs, ranges);
   status = status == CUDA_SUCCESS ? sumByCard(ranges, needs) : status;
   if (status == CUDA_SUCCESS) {
     status = Code::run(context, needs.stackBytes, needs.nodes * kGraphNodeBytes, call);

@@ -39,7 +39,7 @@ class Graphs {
     uint64_t end;
   };
 
-  CUresult survey(Context& context, CUgraph graph, Needs& needs, Vector<Range>& ranges);
+  CUresult rank(Context& context, CUgraph graph, Needs& needs, Vector<Range>& ranges);
   CUresult sumByCard(Vector<Range>& ranges, Needs& needs);
 
   Cards& cards_;

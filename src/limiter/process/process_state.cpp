@@ -11,14 +11,14 @@ constinit Mutex starting;
 
 }  // namespace
 
-Tenant& Tenant::start() {
+ProcessState& ProcessState::start() {
   const KeepErrno keep;
   static constinit std::atomic<bool> watchesForks;
   if (!watchesForks.exchange(true)) {
     // The child has none of our threads, mappings or rows, and our locks may be held.
     pthread_atfork(nullptr, nullptr, [] {
       instance = nullptr;
-      Passes::revokeAll();
+      LaunchCache::invalidateAll();
       new (&starting) Mutex();
     });
   }
@@ -26,16 +26,16 @@ Tenant& Tenant::start() {
   if (instance != nullptr) {
     return *instance;
   }
-  auto& tenant = makeImmortal<Tenant>();
-  if (Terms::exist()) {
-    const Result<> joined = tenant.terms.join();
-    tenant.state = joined ? State::Limited : State::Broken;
+  auto& process = makeImmortal<ProcessState>();
+  if (TenantChain::exist()) {
+    const Result<> joined = process.chain.join();
+    process.state = joined ? State::Limited : State::Broken;
     if (!joined) {
       report(Severity::Error, "CUDA will not start: ", joined.error().message());
     }
   }
-  instance = &tenant;
-  return tenant;
+  instance = &process;
+  return process;
 }
 
 }  // namespace tranche

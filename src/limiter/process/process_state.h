@@ -15,17 +15,17 @@ namespace tranche {
 
 /// This process's part of its tenant. Made at the first CUDA or NVML call, and never destroyed;
 /// a forked child makes its own.
-struct Tenant {
+struct ProcessState {
   enum class State { Unlimited, Limited, Broken };
 
-  static Tenant& get() {
-    Tenant* tenant = instance.load(std::memory_order_acquire);
-    return tenant != nullptr ? *tenant : start();
+  static ProcessState& get() {
+    ProcessState* process = instance.load(std::memory_order_acquire);
+    return process != nullptr ? *process : start();
   }
 
   State state = State::Unlimited;
-  Terms terms;
-  Cards cards{terms};
+  TenantChain chain;
+  Cards cards{chain};
   Contexts contexts{cards};
   Streams streams;
   Allocations allocations;
@@ -34,8 +34,8 @@ struct Tenant {
   Graphs graphs{cards, code};
 
  private:
-  static Tenant& start();
-  static inline constinit std::atomic<Tenant*> instance{nullptr};
+  static ProcessState& start();
+  static inline constinit std::atomic<ProcessState*> instance{nullptr};
 };
 
 }  // namespace tranche

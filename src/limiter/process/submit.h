@@ -6,18 +6,19 @@
 namespace tranche {
 
 /// Null if work on `stream`, which is not null, need not pass a gate.
-inline Context* gatedContext(Tenant& tenant, CUstream stream) {
-  Context* context = tenant.cards.areGated() ? tenant.contexts.of(stream) : nullptr;
+inline Context* gatedContext(ProcessState& process, CUstream stream) {
+  Context* context = process.cards.areGated() ? process.contexts.of(stream) : nullptr;
   const bool isGated = context != nullptr && context->card->gate().isMetering() &&
-                       !tenant.streams.isCaptured(stream);
+                       !process.streams.isCaptured(stream);
   return isGated ? context : nullptr;
 }
 
-inline CUresult passGate(Tenant& tenant, CUstream stream, const Gate::Work& work, DriverCall call) {
-  Context* context = gatedContext(tenant, stream);
+inline CUresult passGate(ProcessState& process, CUstream stream, const Gate::Work& work,
+                         DriverCall call) {
+  Context* context = gatedContext(process, stream);
   return context == nullptr
              ? call()
-             : context->card->gate().submit({context->clock, stream, tenant.streams}, work, call);
+             : context->card->gate().submit({context->clock, stream, process.streams}, work, call);
 }
 
 /// Stands for the queue that `stream` means on this thread, at the least cost.
@@ -43,18 +44,20 @@ inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
 /// and makes no system call.
 [[gnu::always_inline]] inline bool admitAtOnce(CUfunction function, uint64_t threads,
                                                uint64_t place) {
-  return --launchesUntilLook > 0 && Passes::admit(Passes::keyOf(function, threads, place));
+  return --launchesUntilLook > 0 &&
+         LaunchCache::admit(LaunchCache::keyOf(function, threads, place));
 }
 
-CUresult launchKernel(Tenant& tenant, CUfunction function, uint64_t threads, CUstream stream,
+CUresult launchKernel(ProcessState& process, CUfunction function, uint64_t threads, CUstream stream,
                       DriverCall call);
 
 enum class GraphUse { Upload, Launch };
-CUresult useGraph(Tenant& tenant, CUgraphExec exec, GraphUse use, CUstream stream, DriverCall call);
+CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstream stream,
+                  DriverCall call);
 
 /// Makes a call that may wait for work in flight.
-CUresult awaitWork(Tenant& tenant, DriverCall call);
+CUresult awaitWork(ProcessState& process, DriverCall call);
 /// Makes a call that puts a wait or a host copy in `stream`.
-CUresult interruptStream(Tenant& tenant, CUstream stream, DriverCall call);
+CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call);
 
 }  // namespace tranche

@@ -11,11 +11,11 @@ namespace tranche {
 /// Its cards stop and start together, and they stop after the same collective. Turns are taken in
 /// an order of cards that is the same for every tenant, so two cannot each hold the other's card.
 /// All of this goes through the tenant's own ledger.
-class Gang {
+class CollectiveSync {
  public:
   enum class Held { Not, ForTurn, ForCredit };
 
-  explicit Gang(const Seat& seat) : ledger_(*seat.ledger), own_(*seat.page) {}
+  explicit CollectiveSync(const TenantCard& tenant) : ledger_(*tenant.ledger), own_(*tenant.page) {}
 
   /// Call before the launch. Returns its number.
   uint64_t countCollective(Nanos now) const {

@@ -7,11 +7,11 @@
 namespace tranche {
 
 /// The credit and the counts of all the tenants that this process is in, as one.
-class Purse {
+class ComputeBudget {
  public:
-  explicit Purse(Seats seats) : seats_(seats) {}
+  explicit ComputeBudget(TenantCards tenants) : tenants_(tenants) {}
 
-  unsigned ceiling() const { return tightestOf(seats_).ceiling; }
+  unsigned ceiling() const { return tightestOf(tenants_).ceiling; }
 
   /// With no ceiling, more than any queue can spend.
   Nanos balance(Nanos now) const {
@@ -27,49 +27,49 @@ class Purse {
   }
 
   void pay(const Usage& usage) const {
-    for (const Seat& seat : seats_) {
-      charge(seat, usage.begin, Timeline(seat.page->timeline).add(usage));
+    for (const TenantCard& tenant : tenants_) {
+      charge(tenant, usage.begin, Timeline(tenant.page->timeline).add(usage));
     }
   }
 
   /// For work whose place in time is not known, and so cannot be shown to overlap other work.
   void payInFull(Nanos busy) const {
-    for (const Seat& seat : seats_) {
-      charge(seat, monotonicNow(), busy);
+    for (const TenantCard& tenant : tenants_) {
+      charge(tenant, monotonicNow(), busy);
     }
   }
 
   /// Threads and processes that wait together count once.
   void countWait(Nanos from, Nanos to) const {
-    for (const Seat& seat : seats_) {
-      const Nanos counted(raiseTo<int64_t>(seat.page->waitedUntil, to.count()));
-      seat.page->waited += std::max(to - std::max(from, counted), 0ns).count();
+    for (const TenantCard& tenant : tenants_) {
+      const Nanos counted(raiseTo<int64_t>(tenant.page->waitedUntil, to.count()));
+      tenant.page->waited += std::max(to - std::max(from, counted), 0ns).count();
     }
   }
 
  private:
-  static void charge(const Seat& seat, Nanos beganAt, Nanos busy) {
-    LedgerCard& page = *seat.page;
+  static void charge(const TenantCard& tenant, Nanos beganAt, Nanos busy) {
+    LedgerCard& page = *tenant.page;
     page.busy += busy.count();
     if (page.firstWorkAt == 0) {
       page.firstWorkAt = beganAt.count();
     }
     raiseTo<int64_t>(page.lastWorkAt, (beganAt + busy).count());
-    if (const unsigned ceiling = seat.ceiling; ceiling < kWholeCard) {
+    if (const unsigned ceiling = tenant.ceiling; ceiling < kWholeCard) {
       Credit(page.debtPaidAt, ceiling).spend(beganAt, busy);
     }
   }
 
   template <typename Visitor>
   void forEachCredit(Visitor visit) const {
-    for (const Seat& seat : seats_) {
-      if (const unsigned ceiling = seat.ceiling; ceiling < kWholeCard) {
-        visit(Credit(seat.page->debtPaidAt, ceiling));
+    for (const TenantCard& tenant : tenants_) {
+      if (const unsigned ceiling = tenant.ceiling; ceiling < kWholeCard) {
+        visit(Credit(tenant.page->debtPaidAt, ceiling));
       }
     }
   }
 
-  Seats seats_;
+  TenantCards tenants_;
 };
 
 }  // namespace tranche

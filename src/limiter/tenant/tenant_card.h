@@ -11,11 +11,11 @@
 namespace tranche {
 
 /// Each grant around this process, and HAMi's variables.
-constexpr size_t kMaxSeats = kMaxGrants + 1;
+constexpr size_t kMaxNesting = kMaxGrants + 1;
 
-/// This process's place on one card in one tenant. Nested runs have several, and all are charged.
+/// One tenant's limits and ledger page on one card. Nested runs have several, and all are charged.
 /// The limits may change at any moment.
-struct Seat {
+struct TenantCard {
   Ledger* ledger = nullptr;
   LedgerCard* page = nullptr;
   std::atomic<uint64_t> cap{kNoCap};
@@ -23,7 +23,7 @@ struct Seat {
   std::atomic<unsigned> share{0};
   std::atomic<int> priority{kDefaultPriority};
   std::atomic<Control> control{Control::Enforce};
-  /// No seat inside it may have a share of its own.
+  /// No tenant inside it may have a share of its own.
   bool isAgents = false;
 
   Limits limits() const { return {cap, ceiling, share, priority, control}; }
@@ -44,23 +44,23 @@ struct Seat {
 };
 
 /// Outermost first.
-using Seats = std::span<const Seat>;
+using TenantCards = std::span<const TenantCard>;
 
 /// The tenant whose share the process draws on: the outermost that has one, so that nesting cannot
 /// multiply it.
-inline const Seat& partyOf(Seats seats) {
+inline const TenantCard& shareOwner(TenantCards tenants) {
   const auto found = std::ranges::find_if(
-      seats, [](const Seat& seat) { return seat.share != 0 || seat.isAgents; });
-  return found == seats.end() ? seats.front() : *found;
+      tenants, [](const TenantCard& tenant) { return tenant.share != 0 || tenant.isAgents; });
+  return found == tenants.end() ? tenants.front() : *found;
 }
 
-/// What the seats come to together.
-inline Limits tightestOf(Seats seats) {
-  Limits tightest = partyOf(seats).limits();
-  for (const Seat& seat : seats) {
-    tightest.memory = std::min<uint64_t>(tightest.memory, seat.cap);
-    tightest.ceiling = std::min<unsigned>(tightest.ceiling, seat.ceiling);
-    tightest.control = std::max<Control>(tightest.control, seat.control);
+/// The limits that result when all of the tenants' limits apply.
+inline Limits tightestOf(TenantCards tenants) {
+  Limits tightest = shareOwner(tenants).limits();
+  for (const TenantCard& tenant : tenants) {
+    tightest.memory = std::min<uint64_t>(tightest.memory, tenant.cap);
+    tightest.ceiling = std::min<unsigned>(tightest.ceiling, tenant.ceiling);
+    tightest.control = std::max<Control>(tightest.control, tenant.control);
   }
   return tightest;
 }

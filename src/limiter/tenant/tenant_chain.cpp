@@ -54,12 +54,12 @@ Result<> joinUnnamedLedger(Ledger& ledger, std::string_view identity) {
 
 }  // namespace
 
-bool Terms::exist() {
+bool TenantChain::exist() {
   const bool hasGrant = !forEachOwnGrant([](std::string_view) -> Result<> { return Error(); });
   return hasGrant || HamiVariables::arePresent(environ);
 }
 
-void Terms::foundTenantIfNeeded() {
+void TenantChain::foundTenantIfNeeded() {
   if (HamiVariables::arePresent(environ) && variable(kGrantVariable).empty() && !isLedgerNamed()) {
     static constinit Text<63> entry;
     entry = Text<63>::of(kTenantVariable, "=", Hex{freshRandom()});
@@ -67,7 +67,7 @@ void Terms::foundTenantIfNeeded() {
   }
 }
 
-Result<> Terms::join() {
+Result<> TenantChain::join() {
   const Result<HamiVariables> variables = HamiVariables::read(environ);
   if (!variables) {
     return variables.error();
@@ -89,7 +89,7 @@ Result<> Terms::join() {
   return Done{};
 }
 
-Result<> Terms::joinGrant(std::string_view path) {
+Result<> TenantChain::joinGrant(std::string_view path) {
   if (levelCount_ == kMaxGrants) {
     return Error(kGrantVariable, " names more than ", kMaxGrants, " grants");
   }
@@ -110,7 +110,7 @@ Result<> Terms::joinGrant(std::string_view path) {
   return level.ledger.join(grant->ledger, kOwnerOnly);
 }
 
-Result<> Terms::joinByVariables() {
+Result<> TenantChain::joinByVariables() {
   if (levelCount_ > 0 && variable(kSharedCacheVariable).empty() &&
       (hasAgent_ || !isLedgerNamed())) {
     levels_[levelCount_ - 1].obeysVariables = true;
@@ -131,8 +131,8 @@ Result<> Terms::joinByVariables() {
   return canBeMade ? level.ledger.join(path, mode) : joinUnnamedLedger(level.ledger, cache);
 }
 
-std::optional<Limits> Terms::limitsOf(const Level& level, const CardId& id,
-                                      std::optional<unsigned> index) const {
+std::optional<Limits> TenantChain::limitsOf(const Level& level, const CardId& id,
+                                            std::optional<unsigned> index) const {
   const auto amounts =
       level.obeysVariables ? variables_.amountsOn(index) : HamiVariables::Amounts{};
   if (!level.grant) {
@@ -143,7 +143,8 @@ std::optional<Limits> Terms::limitsOf(const Level& level, const CardId& id,
                             : std::optional(variables_.tighten(*granted, amounts, hasAgent_));
 }
 
-Result<std::span<Seat>> Terms::takeSeats(const CardId& id, std::optional<unsigned> index) {
+Result<std::span<TenantCard>> TenantChain::joinCard(const CardId& id,
+                                                    std::optional<unsigned> index) {
   const Lock lock(mutex_);
   for (const Level& level : std::span(levels_).first(levelCount_)) {
     if (!limitsOf(level, id, index)) {
@@ -151,22 +152,23 @@ Result<std::span<Seat>> Terms::takeSeats(const CardId& id, std::optional<unsigne
                    "; name it in --gpu");
     }
   }
-  const auto seats = std::span(makeImmortal<std::array<Seat, kMaxSeats>>()).first(levelCount_);
+  const auto tenants =
+      std::span(makeImmortal<std::array<TenantCard, kMaxNesting>>()).first(levelCount_);
   for (size_t i = 0; i < levelCount_; ++i) {
     const Result<LedgerCard*> page = levels_[i].ledger.card(id);
     if (!page) {
       return page.error();
     }
-    seats[i].ledger = &levels_[i].ledger;
-    seats[i].page = *page;
-    seats[i].isAgents = hasAgent_ && i == 0;
-    seats[i].setLimits(*limitsOf(levels_[i], id, index));
+    tenants[i].ledger = &levels_[i].ledger;
+    tenants[i].page = *page;
+    tenants[i].isAgents = hasAgent_ && i == 0;
+    tenants[i].setLimits(*limitsOf(levels_[i], id, index));
   }
-  return seats;
+  return tenants;
 }
 
-void Terms::refresh(const CardId& id, std::optional<unsigned> index,
-                    FunctionRef<void(size_t, const Limits&)> receive) {
+void TenantChain::refresh(const CardId& id, std::optional<unsigned> index,
+                          FunctionRef<void(size_t, const Limits&)> receive) {
   const KeepErrno keep;
   const Lock lock(mutex_);
   const Nanos now = monotonicNow();

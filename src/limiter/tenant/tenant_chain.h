@@ -12,7 +12,7 @@
 namespace tranche {
 
 /// The tenants that this process belongs to: their limits, and its row in each one's ledger.
-class Terms {
+class TenantChain {
  public:
   /// How old a reading of the grants may be.
   static constexpr Nanos kRefreshInterval = 50ms;
@@ -34,8 +34,8 @@ class Terms {
   std::optional<Visibility>& visibility() { return visibility_; }
   bool needCardIndex() const { return variables_.differByCard(); }
 
-  /// Makes the seats for a card. `index` is NVML's.
-  Result<std::span<Seat>> takeSeats(const CardId& id, std::optional<unsigned> index);
+  /// Finds the card's page in each tenant's ledger. `index` is NVML's.
+  Result<std::span<TenantCard>> joinCard(const CardId& id, std::optional<unsigned> index);
 
   /// Tells `receive` each level's limits as they now are. A grant that cannot be read stands as it
   /// was.
@@ -56,7 +56,7 @@ class Terms {
   std::optional<Limits> limitsOf(const Level& level, const CardId& id,
                                  std::optional<unsigned> index) const;
 
-  std::array<Level, kMaxSeats> levels_;
+  std::array<Level, kMaxNesting> levels_;
   size_t levelCount_ = 0;
   HamiVariables variables_;
   bool hasAgent_ = false;
