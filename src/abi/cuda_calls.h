@@ -140,6 +140,8 @@
   TRANCHE_PTSZ(X, cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
   TRANCHE_PTSZ(X, cuStreamBeginCaptureToGraph, CUstream, CUgraph, const CUgraphNode*, const CUgraphEdgeData*, size_t, CUstreamCaptureMode) \
   TRANCHE_PTSZ(X, cuStreamEndCapture, CUstream, CUgraph*) \
+  TRANCHE_PTDS(X, cuMemcpyHtoD_v2, CUdeviceptr, const void*, size_t) \
+  TRANCHE_PTDS(X, cuMemcpyDtoH_v2, void*, CUdeviceptr, size_t) \
   TRANCHE_PTSZ(X, cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream) \
   TRANCHE_PTSZ(X, cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream) \
   TRANCHE_PTSZ(X, cuMemcpyHtoAAsync_v2, CUarray, size_t, const void*, size_t, CUstream) \
@@ -186,8 +188,6 @@
   X(cuMemFreeHost, void*) \
   X(cuMemGetAddressRange_v2, CUdeviceptr*, size_t*, CUdeviceptr) \
   X(cuPointerGetAttributes, unsigned, CUpointer_attribute*, void**, CUdeviceptr) \
-  TRANCHE_PTDS(X, cuMemcpyHtoD_v2, CUdeviceptr, const void*, size_t) \
-  TRANCHE_PTDS(X, cuMemcpyDtoH_v2, void*, CUdeviceptr, size_t) \
   X(cuDeviceGetMemPool, CUmemoryPool*, CUdevice) \
   X(cuDeviceGetDefaultMemPool, CUmemoryPool*, CUdevice) \
   X(cuMemPoolGetAttribute, CUmemoryPool, CUmemPool_attribute, void*) \

@@ -17,7 +17,7 @@ add_executable(tranche
   census.cpp doctor.cpp limit_flags.cpp load.cpp main.cpp observe.cpp program.cpp run.cpp
   set.cpp status.cpp tenant_files.cpp top.cpp top_view.cpp unknown_calls.cpp
   bench/bench.cpp bench/crowd.cpp bench/demo.cpp bench/lab.cpp bench/measures.cpp
-  bench/sharing.cpp bench/worker.cpp replay/replay.cpp)
+  bench/sharing.cpp bench/side_by_side.cpp bench/worker.cpp replay/replay.cpp)
 target_include_directories(tranche PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(tranche PRIVATE TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tranche PRIVATE

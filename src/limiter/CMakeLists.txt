@@ -9,8 +9,8 @@ tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   tenant/tenant_chain.cpp
   memory/account.cpp memory/card_memory.cpp memory/estimates.cpp memory/exports.cpp
   memory/nvml_usage.cpp memory/pools.cpp
-  metering/event_clock.cpp metering/meter.cpp
-  policy/fair_queue.cpp policy/launch_policy.cpp policy/turn.cpp
+  metering/event_clock.cpp metering/interference.cpp metering/meter.cpp
+  policy/fair_queue.cpp policy/neighbours.cpp
   gate/gate.cpp
   process/allocations.cpp process/card.cpp process/cards.cpp process/code.cpp
   process/context_life.cpp process/contexts.cpp process/graphs.cpp process/handles.cpp

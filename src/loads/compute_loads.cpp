@@ -124,6 +124,23 @@ Round jumping(const Rig& rig) {
   };
 }
 
+/// As eager PyTorch does, it leaves the card idle between kernels.
+Round hostBound(const Rig& rig) {
+  return [&] {
+    for (int i = 0; i < 100; ++i) {
+      rig.spin(5us, rig.stream());
+      think(25us);
+    }
+  };
+}
+
+constexpr auto kNeighbourLoads = std::to_array<ComputeLoad>({
+    {"host-bound", hostBound},
+    {"batch", kernels<5, 1200>, 10},
+    {"25us", kernels<400, 25>},
+    {"2ms-steps", kernels<10, 200>},
+});
+
 constexpr auto kBusyLoads = std::to_array<ComputeLoad>({
     {"20us", kernels<500, 20>},
     {"150us", kernels<60, 150>},
@@ -166,9 +183,8 @@ std::span<const ComputeLoad> fineLoads() {
   return kFineLoads;
 }
 
-const ComputeLoad& batchLoad() {
-  static constexpr ComputeLoad kLoad{kBatchLoad, kernels<5, 1200>, 10};
-  return kLoad;
+std::span<const ComputeLoad> neighbourLoads() {
+  return kNeighbourLoads;
 }
 
 std::vector<double> serveRequests(const Rig& rig, int kernels, Nanos length, Nanos rest,

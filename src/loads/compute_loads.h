@@ -46,10 +46,8 @@ std::span<const ComputeLoad> busyLoads();
 std::span<const ComputeLoad> lightLoads();
 /// Busy loads whose rounds take a millisecond at most, so that a pause shows between two.
 std::span<const ComputeLoad> fineLoads();
-
-/// Kernels of 1.2 ms, queued far ahead.
-constexpr std::string_view kBatchLoad = "batch";
-const ComputeLoad& batchLoad();
+/// Further loads for runs of several tenants.
+std::span<const ComputeLoad> neighbourLoads();
 
 /// The seconds that each request took. A request is `kernels` of `length` and a wait for them; the
 /// rest between two varies by half either way. The first few are left out.

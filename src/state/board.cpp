@@ -101,10 +101,11 @@ const void* Board::bellOf(size_t index) const {
   return reinterpret_cast<const void*>(bitsOf(mapping_) + offsetOf(index));
 }
 
-void Board::awaitRing(size_t index, uint32_t bell, Nanos timeout) const {
+void Board::awaitRing(Bell bell, Nanos timeout) const {
   const KeepErrno keep;
   const timespec span = toTimespec(timeout);
-  if (syscall(SYS_futex, bellOf(index), FUTEX_WAIT, bell, &span) != 0 && errno == EFAULT) {
+  if (syscall(SYS_futex, bellOf(bell.index), FUTEX_WAIT, bell.value, &span) != 0 &&
+      errno == EFAULT) {
     sleepFor(std::min<Nanos>(timeout, 1ms));
   }
 }

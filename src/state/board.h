@@ -54,8 +54,8 @@ class Board {
 
   Visit visit() const;
 
-  /// Sleeps until the entry's bell is no longer `bell`, for `timeout` at most. Needs no lock.
-  void awaitRing(size_t index, uint32_t bell, Nanos timeout) const;
+  /// Sleeps until the bell has another value, for `timeout` at most. Needs no lock.
+  void awaitRing(Bell bell, Nanos timeout) const;
 
  private:
   void leave();

@@ -25,7 +25,8 @@ struct Bid {
 
   /// The tenant whose share it draws on. Zero if it takes no turns.
   uint64_t party = 0;
-  /// When `state` began, and when it lapses unless it is renewed.
+  /// When `state` began, and when it lapses unless it is renewed. A host-bound process that is Idle
+  /// takes no turn, but may have work on the card until `until`.
   Nanos since{};
   Nanos until{};
   /// When a holder expects its work to be done.
@@ -43,6 +44,21 @@ struct Bid {
   /// presses.
   uint8_t isYielding = 0;
   uint8_t isBrief = 0;
+};
+
+/// A process's part in running side by side. Release 0.1 leaves it zero.
+struct Activity {
+  /// What limits the process's speed. `Unknown` ones expect every process to take turns.
+  enum class Bound : uint8_t { Unknown, ByGpu, ByHost };
+  /// Which of the other tenants' processes must launch nothing while this one holds the turn.
+  enum class Excludes : uint8_t { Nobody, LessUrgent, Everybody };
+
+  Nanos excludesSince{};
+  Bound bound = Bound::Unknown;
+  Excludes excludes = Excludes::Nobody;
+  /// The percent of the card's time that the process has used lately.
+  uint8_t load = 0;
+  std::array<uint8_t, 5> spare{};
 };
 
 /// What a process tells `tranche status`. The counts are its whole tenant's, except ownBytes.
@@ -68,6 +84,12 @@ struct Report {
   uint8_t spare = 0;
 };
 
+/// An entry's futex word, and the value that was last read from it.
+struct Bell {
+  size_t index = 0;
+  uint32_t value = 0;
+};
+
 struct BoardEntry {
   /// A futex word that others change to wake the owner. The owner writes all the rest.
   uint32_t bell = 0;
@@ -76,10 +98,11 @@ struct BoardEntry {
   uint64_t checksum = 0;
   Bid bid;
   Report report;
-  std::array<uint64_t, 2> spare{};
+  Activity activity{};
 };
 
 static_assert(sizeof(Bid) == 72 && sizeof(Report) == 152 && sizeof(BoardEntry) == 256);
 static_assert(offsetof(BoardEntry, bid) == 16 && offsetof(BoardEntry, report) == 88);
+static_assert(sizeof(Activity) == 16 && offsetof(BoardEntry, activity) == 240);
 
 }  // namespace tranche

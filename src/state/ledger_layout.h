@@ -78,7 +78,10 @@ struct alignas(4096) LedgerCard {
   SharedWord refusals;
   SharedWord peakBytes;
 
-  std::array<SharedWord, 496> spare;
+  /// Time for which other tenants were kept off the card, less the work done in it. See Shortfall.
+  SharedTime reserved;
+
+  std::array<SharedWord, 495> spare;
   /// Memory that each row holds or has reserved.
   std::array<SharedWord, kMaxRows> bytes;
   /// See Timeline.

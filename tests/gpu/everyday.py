@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs everyday PyTorch and JAX jobs beside each other, under tranche and with no limiter.
 
-    tests/gpu/everyday.py build [--seconds 1] [--rounds 2] [--only PREFIX]
+    tests/gpu/everyday.py build [--seconds 0.6] [--rounds 4] [--only PREFIX]
 
 The first argument is a folder with bin/tranche and lib/libtranche.so. Each job is one process and
 one tenant. A second set of processes runs the same jobs with no limiter, and the two sets run in
@@ -25,7 +25,9 @@ import time
 HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager")
 MEMORY_CAP = 7 << 30
 PATIENCE_SECONDS = 180
-SETTLING_SECONDS = 0.3
+SETTLING_SECONDS = 0.2
+# Two processes of one job can differ in speed by 5%, so a small case goes round this many.
+COPIES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,28 +145,32 @@ class Lab:
         meanwhile()
         return [worker.answer() for worker in workers]
 
-    def run_limited(self, team, limits, seconds, **options):
-        for worker, its_limits in zip(team.limited, limits):
+    def run_limited(self, workers, limits, seconds, **options):
+        for worker, its_limits in zip(workers, limits):
             worker.grant(its_limits)
-        return self.run(team.limited[: len(limits)], seconds, **options)
+        return self.run(workers[: len(limits)], seconds, **options)
 
     def compare(self, loads, variants):
         """The jobs' rates with no limiter, and then under each variant's limits."""
-        team = self.prepare(loads)
-        rounds = [
-            [self.run(team.bare[: len(loads)], self.seconds)]
-            + [self.run_limited(team, limits, self.seconds) for limits in variants]
-            for _ in range(self.rounds)
-        ]
+        count = len(loads)
+        copies = max(COPIES // count, 1)
+        team = self.prepare(loads * copies)
+        rounds = []
+        for number in range(self.rounds):
+            first = number % copies * count
+            rounds.append(
+                [self.run(team.bare[first : first + count], self.seconds)]
+                + [self.run_limited(team.limited[first:], each, self.seconds) for each in variants]
+            )
         return [[statistics.mean(job) for job in zip(*runs)] for runs in zip(*rounds)]
 
     def need(self, load):
         """Alone and with no limiter: its steps a second, and its percent of the card's time."""
         if load not in self.needs:
-            team = self.prepare([load])
+            team = self.prepare([load] * COPIES)
             team.traced.order("trace")
             kernel_seconds = team.traced.answer()
-            [rate] = self.run(team.bare[:1], self.seconds)
+            rate = statistics.mean(self.run([one], self.seconds)[0] for one in team.bare[:COPIES])
             self.needs[load] = rate, 100 * rate * kernel_seconds
         return self.needs[load]
 
@@ -211,7 +217,7 @@ def half_its_need(lab, load):
     alone, need = lab.need(load)
     ceiling = round(need / 2)
     team = lab.prepare([load])
-    [rate] = lab.run_limited(team, [capped(ceiling)], 2 * lab.seconds, settling=1)
+    [rate] = lab.run_limited(team.limited, [capped(ceiling)], 4 * lab.seconds, settling=1.5)
     got = need * rate / alone
     yield f"cap-{ceiling}", abs(got - ceiling) <= 3, f"{got:.1f}% of the card's time"
 
@@ -220,7 +226,7 @@ def shown_by_status(lab, loads):
     needs = [lab.need(load) for load in loads]
     tenants = []
     rates = lab.run_limited(
-        lab.prepare(loads),
+        lab.prepare(loads).limited,
         [Limits()] * len(loads),
         1.5,
         meanwhile=lambda: tenants.extend(lab.status()["tenants"]),
@@ -260,8 +266,8 @@ def cases():
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("installation", type=pathlib.Path)
-    parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=0.6)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--only", action="append", metavar="PREFIX")
     options = parser.parse_args()
     for prefix in options.only or []:

@@ -140,7 +140,8 @@ LOADS = {
     "matmul": lambda: matmuls(8192, 5),
     "short-steps": lambda: matmuls(4096, 10),
 }
-WARM_UP_STEPS = 8
+WARM_UP_STEPS = 5
+TRACED_STEPS = 3
 
 
 def steps_per_second(step, start, counted_from, end):
@@ -174,7 +175,7 @@ def serve():
         elif order == "run":
             answer = steps_per_second(step, *arguments)
         elif order == "trace":
-            answer = kernel_seconds_per_step(step, WARM_UP_STEPS, is_jax=name.startswith("jax"))
+            answer = kernel_seconds_per_step(step, TRACED_STEPS, is_jax=name.startswith("jax"))
         print(json.dumps({"answer": answer}), flush=True)
 
 

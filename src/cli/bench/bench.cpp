@@ -9,6 +9,7 @@
 #include "base/installation.h"
 #include "cli/bench/measures.h"
 #include "cli/bench/sharing.h"
+#include "cli/bench/side_by_side.h"
 
 namespace tranche::cli {
 namespace {
@@ -21,6 +22,7 @@ struct Outcome {
   std::string verdict;
   std::optional<double> value;
   std::string detail;
+  std::optional<double> bare{};
 };
 
 Outcome take(const Measure& measure) {
@@ -31,7 +33,7 @@ Outcome take(const Measure& measure) {
     }
     const bool isMet = figure->value >= measure.lowest.value_or(figure->value) &&
                        figure->value <= measure.highest.value_or(figure->value);
-    return {isMet ? "met" : "missed", figure->value, figure->detail};
+    return {isMet ? "met" : "missed", figure->value, figure->detail, figure->bare};
   } catch (const Failure& failure) {
     return {"failed", std::nullopt, failure.what()};
   }
@@ -49,10 +51,15 @@ Json orNull(const std::optional<double>& number) {
   return number ? Json(*number) : Json(nullptr);
 }
 
-void printRow(std::string_view name, std::string_view value, std::string_view unit,
-              std::string_view target, std::string_view verdict, std::string_view detail) {
-  const std::string row =
-      fmt::format("{:<29}{:>9} {:<11}{:<16}{:<8}{}", name, value, unit, target, verdict, detail);
+std::string orDash(const std::optional<double>& number) {
+  return number ? fmt::format("{:.2f}", *number) : "-";
+}
+
+void printRow(std::string_view name, std::string_view value, std::string_view bare,
+              std::string_view unit, std::string_view target, std::string_view verdict,
+              std::string_view detail) {
+  const std::string row = fmt::format("{:<29}{:>9}{:>8} {:<11}{:<16}{:<8}{}", name, value, bare,
+                                      unit, target, verdict, detail);
   fmt::print("{}\n", trimmed(row));
   std::fflush(stdout);
 }
@@ -62,9 +69,9 @@ std::vector<Measure> select(const std::vector<Measure>& all,
   for (const std::string& prefix : prefixes) {
     if (std::ranges::none_of(all,
                              [&](const Measure& one) { return one.name.starts_with(prefix); })) {
-      fail(
-          "--only: no measure starts with ", Quoted{prefix},
-          "; the groups are share, pause, light, memory, cost, start, together, burst and control");
+      fail("--only: no measure starts with ", Quoted{prefix},
+           "; the groups are share, pause, light, memory, cost, start, together, beside, "
+           "burst and control");
     }
   }
   std::vector<Measure> chosen;
@@ -103,13 +110,15 @@ int bench(const BenchOptions& options) {
   // Turns come round more slowly with several tenants.
   std::ranges::copy(sharingMeasures(lab, preload, !options.library, 2 * duration),
                     std::back_inserter(all));
+  std::ranges::copy(sideBySideMeasures(lab, preload, !options.library, duration),
+                    std::back_inserter(all));
   const std::vector<Measure> measures = select(all, options.only);
 
   if (!options.json) {
     fmt::print("{} on {}, driver {}\n{}\n", Text<1023>::of(Printable{library.native()}).view(),
                lab.card().name, lab.inventory().driverVersion(),
                lab.isSimulated() ? "These figures are the simulated driver's, not a GPU's.\n" : "");
-    printRow("MEASURE", "FIGURE", "", "TARGET", "", "");
+    printRow("MEASURE", "FIGURE", "BARE", "", "TARGET", "", "");
   }
   Json rows = Json::array();
   size_t met = 0;
@@ -124,10 +133,11 @@ int bench(const BenchOptions& options) {
                     {"lowest", orNull(measure.lowest)},
                     {"highest", orNull(measure.highest)},
                     {"verdict", outcome.verdict},
-                    {"detail", outcome.detail}});
+                    {"detail", outcome.detail},
+                    {"bare", orNull(outcome.bare)}});
     if (!options.json) {
-      printRow(measure.name, outcome.value ? fmt::format("{:.2f}", *outcome.value) : "-",
-               measure.unit, targetOf(measure), outcome.verdict, outcome.detail);
+      printRow(measure.name, orDash(outcome.value), orDash(outcome.bare), measure.unit,
+               targetOf(measure), outcome.verdict, outcome.detail);
     }
   }
   if (options.json) {

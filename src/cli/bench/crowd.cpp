@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "loads/compute_loads.h"
+
 namespace tranche::cli {
 
 void Crowd::addBusy(const Setting& setting, std::string_view load, Nanos delay) {
@@ -37,6 +39,34 @@ std::vector<Crowd::Times> Crowd::run(Nanos duration, const std::function<void(Na
     worker->finish(60s);
   }
   return all;
+}
+
+std::vector<double> speedsOf(Lab& lab, const std::vector<Member>& members, Nanos duration,
+                             const std::function<void(Nanos)>& meanwhile) {
+  Crowd crowd(lab);
+  for (const Member& member : members) {
+    crowd.addBusy(member.setting, member.load);
+  }
+  const std::vector<Crowd::Times> times = crowd.run(duration, meanwhile);
+  std::vector<double> speeds;
+  speeds.reserve(members.size());
+  for (size_t i = 0; i < members.size(); ++i) {
+    speeds.push_back(percentDelivered(times[i], lab.bareRate("busy", members[i].load), duration));
+  }
+  return speeds;
+}
+
+std::vector<Member> withNoLimiter(std::vector<Member> members) {
+  std::ranges::for_each(members, [](Member& member) { member.setting = {}; });
+  return members;
+}
+
+double percentDelivered(const Crowd::Times& ends, double bareRate, Nanos duration) {
+  Crowd::Times middle;
+  std::ranges::copy_if(ends, std::back_inserter(middle), [&](double time) {
+    return time > duration / 4.0s && time < duration / 1.0s;
+  });
+  return middle.size() < 2 ? 0 : 100 * loads::slopeOf(middle) / bareRate;
 }
 
 }  // namespace tranche::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <numeric>
 #include <vector>
 
 #include "cli/bench/lab.h"
@@ -33,5 +34,28 @@ class Crowd {
   Lab& lab_;
   std::vector<std::pair<std::unique_ptr<Child>, Nanos>> workers_;
 };
+
+inline double sum(const std::vector<double>& numbers) {
+  return std::accumulate(numbers.begin(), numbers.end(), 0.0);
+}
+
+/// A tenant's process that repeats one load.
+struct Member {
+  Setting setting;
+  std::string_view load = "1ms";
+  /// What it should get, where the caller checks that.
+  unsigned share = 0;
+};
+
+/// Runs them together, and gives each one's speed as a percentage of its speed alone and bare.
+std::vector<double> speedsOf(Lab& lab, const std::vector<Member>& members, Nanos duration,
+                             const std::function<void(Nanos start)>& meanwhile = {});
+
+/// The same jobs with no limiter.
+std::vector<Member> withNoLimiter(std::vector<Member> members);
+
+/// The throughput of a busy load as a percentage of `bareRate`, over the middle of a run of
+/// `duration`: from its first quarter until the others may have stopped.
+double percentDelivered(const Crowd::Times& ends, double bareRate, Nanos duration);
 
 }  // namespace tranche::cli

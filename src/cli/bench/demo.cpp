@@ -4,7 +4,6 @@
 
 #include "base/failure.h"
 #include "cli/bench/crowd.h"
-#include "cli/bench/sharing.h"
 #include "state/units.h"
 
 namespace tranche::cli {

@@ -129,6 +129,18 @@ class Subject {
 
 }  // namespace
 
+void addRows(std::vector<Measure>& all, std::vector<Measure> rows,
+             const std::function<std::vector<Figure>()>& run) {
+  const auto figures = std::make_shared<std::optional<std::vector<Figure>>>();
+  for (size_t index = 0; index < rows.size(); ++index) {
+    rows[index].take = [=]() -> std::optional<Figure> {
+      *figures = *figures ? *figures : run();
+      return (*figures)->empty() ? std::nullopt : std::optional((*figures)->at(index));
+    };
+    all.push_back(rows[index]);
+  }
+}
+
 std::vector<Measure> allMeasures(Lab& lab, const std::filesystem::path& library, Nanos duration) {
   constexpr auto kOpen = std::nullopt;
   const auto subject = std::make_shared<Subject>(lab, library, duration);

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <numeric>
+#include <thread>
 
 #include "base/failure.h"
 #include "base/installation.h"
@@ -27,7 +28,25 @@ double inSeconds(Nanos time) {
 }
 
 double mean(const Times& times) {
-  return std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
+  return sum(times) / static_cast<double>(times.size());
+}
+
+/// Spins `perCore` threads on each core that this process may use.
+void keepCoresBusy(int perCore, Nanos end) {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<std::jthread> hogs;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    for (int hog = 0; hog < perCore && CPU_ISSET(core, &allowed); ++hog) {
+      hogs.emplace_back([=] {
+        cpu_set_t own{};
+        CPU_SET(core, &own);
+        sched_setaffinity(0, sizeof own, &own);
+        while (monotonicNow() < end) {
+        }
+      });
+    }
+  }
 }
 
 double percentile99(Times times) {
@@ -68,28 +87,31 @@ Figure settling(const Times& ends, double bareRate, double change, double before
 
 class Sharing {
  public:
-  struct Member {
-    Setting setting;
-    unsigned share;
-    std::string_view load = "1ms";
-  };
-
   Sharing(Lab& lab, std::filesystem::path library, Nanos duration)
       : lab_(lab), library_(std::move(library)), duration_(duration) {}
 
   Member capped(unsigned share, std::string_view load = "1ms") const {
-    return {lab_.underLibrary(library_, kCap, share), share, load};
+    return {lab_.underLibrary(library_, kCap, share), load, share};
   }
 
   /// The furthest that any is from its share, and the sum.
   Figures split(const std::vector<Member>& members) const {
-    const std::vector<double> got = deliver(members);
-    double worst = 0;
-    for (size_t i = 0; i < got.size(); ++i) {
-      worst = std::max(worst, std::abs(got[i] - members[i].share));
-    }
-    return {{worst, fmt::format("{:.1f}", fmt::join(got, "/"))},
-            {std::accumulate(got.begin(), got.end(), 0.0), ""}};
+    auto worstOf = [&](const std::vector<double>& got) {
+      double worst = 0;
+      for (size_t i = 0; i < got.size(); ++i) {
+        worst = std::max(worst, std::abs(got[i] - members[i].share));
+      }
+      return worst;
+    };
+    const std::vector<double> got = speedsOf(lab_, members, duration_);
+    const std::vector<double> bare = speedsOf(lab_, withNoLimiter(members), duration_ / 3);
+    return {{worstOf(got), fmt::format("{:.1f}", fmt::join(got, "/")), worstOf(bare)},
+            {sum(got), "", sum(bare)}};
+  }
+
+  Figures twentyThirtyFifty(std::string_view first, std::string_view second,
+                            std::string_view third) const {
+    return split({capped(20, first), capped(30, second), capped(50, third)});
   }
 
   Figures ten() const {
@@ -98,40 +120,57 @@ class Sharing {
     return split(members);
   }
 
+  /// The furthest that any is below its part of the bare total, or above its cap.
+  Figures besideHogs(int perCore) const {
+    const std::vector members{capped(20), capped(30), capped(50)};
+    auto hog = [&](Nanos start) { keepCoresBusy(perCore, start + duration_); };
+    const std::vector<double> got = speedsOf(lab_, members, duration_, hog);
+    const std::vector<double> bare = speedsOf(lab_, withNoLimiter(members), duration_, hog);
+    auto worstOf = [&](const std::vector<double>& speeds) {
+      double worst = 0;
+      for (size_t i = 0; i < speeds.size(); ++i) {
+        const unsigned share = members[i].share;
+        worst = std::max({worst, share * sum(bare) / 100 - speeds[i], speeds[i] - share});
+      }
+      return worst;
+    };
+    return {{worstOf(got), fmt::format("{:.1f}, bare total {:.1f}", fmt::join(got, "/"), sum(bare)),
+             worstOf(bare)}};
+  }
+
   /// The limits add up to more than the card, so that they cannot do the work of the turns.
   Figures fourProcesses() const {
     const Member many = capped(70);
-    const std::vector<double> got = deliver({capped(70), many, many, many, many});
-    const double four = std::accumulate(got.begin() + 1, got.end(), 0.0);
-    return {{std::abs(four - got[0]), fmt::format("four {:.1f}, one {:.1f}", four, got[0])}};
+    const std::vector members{capped(70), many, many, many, many};
+    const std::vector<double> got = speedsOf(lab_, members, duration_);
+    const std::vector<double> bare = speedsOf(lab_, withNoLimiter(members), duration_ / 3);
+    const double four = sum(got) - got[0];
+    return {{std::abs(four - got[0]), fmt::format("four {:.1f}, one {:.1f}", four, got[0]),
+             std::abs(sum(bare) - 2 * bare[0])}};
   }
 
   Figures light(const Crowd::Requests& requests) const {
     const double rest = inSeconds(requests.rest);
-    const double bare = mean(serveAlone(requests, duration_ / 4));
-    Crowd crowd(lab_);
-    crowd.addServer(capped(30).setting, requests);
-    crowd.addBusy(capped(60).setting, "1ms");
-    const std::vector<Times> times = crowd.run(duration_);
-    return {{100 * (bare + rest) / (mean(times[0]) + rest),
-             fmt::format("the busy one {:.1f}%", percent(times[1], "1ms", duration_))}};
+    const double alone = mean(serveAlone(requests, duration_ / 4));
+    auto speedOf = [&](const Times& took) { return 100 * (alone + rest) / (mean(took) + rest); };
+    const auto [took, busy] = serveBeside(capped(30).setting, requests, capped(60), duration_);
+    const auto bare = serveBeside({}, requests, {{}, "1ms"}, duration_ / 3);
+    return {{speedOf(took), fmt::format("the busy one {:.1f}%", busy), speedOf(bare.first)}};
   }
 
   /// What is added to the server's p99, and what the batch job keeps.
   Figures urgent() const {
     constexpr Crowd::Requests kRequests{62, 100us, 19ms};
-    const Nanos duration = 2 * duration_;
     const double alone = percentile99(serveAlone(kRequests, duration_ / 2));
+    auto added = [&](const Times& took) { return 1e3 * (percentile99(took) - alone); };
     Setting server = capped(30).setting;
     server.variables["CUDA_TASK_PRIORITY"] = "0";
-    Crowd crowd(lab_);
-    crowd.addServer(server, kRequests);
-    crowd.addBusy(capped(0).setting, loads::kBatchLoad);
-    const std::vector<Times> times = crowd.run(duration);
-    const double beside = percentile99(times[0]);
+    const auto [took, batch] = serveBeside(server, kRequests, capped(0, "batch"), 2 * duration_);
+    const auto [bareTook, bareBatch] = serveBeside({}, kRequests, {{}, "batch"}, duration_ / 2);
     return {
-        {1e3 * (beside - alone), fmt::format("{:.2f} ms, alone {:.2f}", 1e3 * beside, 1e3 * alone)},
-        {percent(times[1], loads::kBatchLoad, duration), ""}};
+        {added(took), fmt::format("{:.2f} ms, alone {:.2f}", 1e3 * percentile99(took), 1e3 * alone),
+         added(bareTook)},
+        {batch, "", bareBatch}};
   }
 
   Figures burstAlone(std::string_view load) const {
@@ -161,10 +200,10 @@ class Sharing {
 
   Figures status() const {
     const std::vector<Member> members{
-        {underRun({"--compute", "20", "--name", name_ + "-0"}), 20, "20us"},
-        {underRun({"--compute", "30", "--burst", "100", "--name", name_ + "-1"}), 30, "1ms"}};
+        {underRun({"--compute", "20", "--name", name_ + "-0"}), "20us"},
+        {underRun({"--compute", "30", "--burst", "100", "--name", name_ + "-1"}), "1ms"}};
     nlohmann::json report;
-    const std::vector<double> got = deliver(members, [&](Nanos start) {
+    const std::vector<double> got = speedsOf(lab_, members, duration_, [&](Nanos start) {
       sleepFor(start + duration_ / 4 - monotonicNow());
       report = nlohmann::json::parse(lab_.command({"status", "--json"}));
     });
@@ -197,7 +236,7 @@ class Sharing {
         setting.wrapper.push_back(
             fmt::format("CUDA_VISIBLE_DEVICES={}", lab_.card().id.text().view()));
       }
-      members.push_back({setting, share});
+      members.push_back({setting, "1ms", share});
     }
     return split(members);
   }
@@ -205,23 +244,14 @@ class Sharing {
  private:
   Setting underRun(std::vector<std::string> flags) const { return lab_.underRun(std::move(flags)); }
 
-  double percent(const Times& ends, std::string_view load, Nanos duration) const {
-    return percentDelivered(ends, lab_.bareRate("busy", load), duration);
-  }
-
-  std::vector<double> deliver(const std::vector<Member>& members,
-                              const std::function<void(Nanos)>& meanwhile = {}) const {
+  /// The seconds that each request took, and the busy one's speed.
+  std::pair<Times, double> serveBeside(const Setting& server, const Crowd::Requests& requests,
+                                       const Member& busy, Nanos duration) const {
     Crowd crowd(lab_);
-    for (const Member& member : members) {
-      crowd.addBusy(member.setting, member.load);
-    }
-    const std::vector<Times> times = crowd.run(duration_, meanwhile);
-    std::vector<double> got;
-    got.reserve(members.size());
-    for (size_t i = 0; i < members.size(); ++i) {
-      got.push_back(percent(times[i], members[i].load, duration_));
-    }
-    return got;
+    crowd.addServer(server, requests);
+    crowd.addBusy(busy.setting, busy.load);
+    const std::vector<Times> times = crowd.run(duration);
+    return {times[0], percentDelivered(times[1], lab_.bareRate("busy", busy.load), duration)};
   }
 
   Times serveAlone(const Crowd::Requests& requests, Nanos duration) const {
@@ -238,29 +268,13 @@ class Sharing {
 
 }  // namespace
 
-double percentDelivered(const std::vector<double>& ends, double bareRate, Nanos duration) {
-  Times middle;
-  std::ranges::copy_if(ends, std::back_inserter(middle), [&](double time) {
-    return time > inSeconds(duration / 4) && time < inSeconds(duration);
-  });
-  return middle.size() < 2 ? 0 : 100 * loads::slopeOf(middle) / bareRate;
-}
-
 std::vector<Measure> sharingMeasures(Lab& lab, const std::filesystem::path& library, bool isOurs,
                                      Nanos duration) {
   constexpr auto kOpen = std::nullopt;
   const auto sharing = std::make_shared<Sharing>(lab, library, duration);
   std::vector<Measure> all;
-  // One run gives a figure to each of its rows.
   auto add = [&](std::vector<Measure> rows, const std::function<Figures()>& run) {
-    const auto figures = std::make_shared<std::optional<Figures>>();
-    for (size_t index = 0; index < rows.size(); ++index) {
-      rows[index].take = [=]() -> std::optional<Figure> {
-        *figures = *figures ? *figures : run();
-        return (*figures)->empty() ? std::nullopt : std::optional((*figures)->at(index));
-      };
-      all.push_back(rows[index]);
-    }
+    addRows(all, std::move(rows), run);
   };
   auto splitRows = [&](const std::string& name) {
     return std::vector<Measure>{{name + "/error", "points", kOpen, 1.5, {}},
@@ -269,14 +283,19 @@ std::vector<Measure> sharingMeasures(Lab& lab, const std::filesystem::path& libr
   auto ifOurs = [&](const std::function<Figures()>& run) {
     return isOurs ? run : [] { return Figures(); };
   };
-  Sharing& of = *sharing;
 
-  add(splitRows("together/20-30-50"), [sharing, &of] {
-    return of.split({of.capped(20), of.capped(30), of.capped(50)});
-  });
-  add(splitRows("together/mixed"), [sharing, &of] {
-    return of.split({of.capped(20, "20us"), of.capped(30, "25ms"), of.capped(50)});
-  });
+  add(splitRows("together/20-30-50"),
+      [=] { return sharing->twentyThirtyFifty("1ms", "1ms", "1ms"); });
+  add(splitRows("together/mixed"),
+      [=] { return sharing->twentyThirtyFifty("20us", "25ms", "1ms"); });
+  add(splitRows("together/with-graph"),
+      [=] { return sharing->twentyThirtyFifty("25ms", "25us", "graph"); });
+  add(splitRows("together/2ms-steps"),
+      [=] { return sharing->twentyThirtyFifty("2ms-steps", "2ms-steps", "2ms-steps"); });
+  for (const int hogs : {1, 2}) {
+    add({{fmt::format("together/hogs-{}", hogs), "points", kOpen, 1.5, {}}},
+        [=] { return sharing->besideHogs(hogs); });
+  }
   add(splitRows("together/ten"), [=] { return sharing->ten(); });
   add({{"together/four-processes", "points", kOpen, 2, {}}},
       [=] { return sharing->fourProcesses(); });

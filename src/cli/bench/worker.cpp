@@ -129,8 +129,9 @@ double measure(const std::vector<std::string>& arguments) {
                  Nanos(std::stoll(arguments.at(4))));
   }
   const auto family = kind == "light" ? lightLoads() : kind == "fine" ? fineLoads() : busyLoads();
-  const ComputeLoad& load =
-      arguments.at(1) == kBatchLoad ? batchLoad() : named(family, arguments.at(1));
+  const std::string& name = arguments.at(1);
+  const bool isNeighbour = std::ranges::count(neighbourLoads(), name, &ComputeLoad::name) != 0;
+  const ComputeLoad& load = named(isNeighbour ? neighbourLoads() : family, name);
   if (kind == "on-cue") {
     return runOnCue(rig, load);
   }

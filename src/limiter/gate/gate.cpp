@@ -1,12 +1,10 @@
 #include "limiter/gate/gate.h"
 
-#include <sched.h>
-
 namespace tranche {
 namespace {
 
-using Kind = LaunchPolicy::Verdict::Kind;
-using Activity = LaunchPolicy::Activity;
+using Kind = Verdict::Kind;
+using CacheEntry = LaunchCache::Entry;
 
 /// Returns the event, or null if it could not be recorded.
 CUevent record(const Gate::Route& route, CUevent spare) {
@@ -33,31 +31,30 @@ bool isCollective(CUfunction function) {
 Gate::Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card)
     : number_(number),
       isMetering_(tightestOf(tenants).control != Control::Off),
-      policy_(tenants, boardFolder, card) {
-  LaunchCache::enrol(number, policy_.openBatches);
+      env_(tenants, boardFolder, card) {
+  LaunchCache::enrol(number, env_.openBatches());
 }
 
-LaunchCache::Entry Gate::cacheEntryFor(const Route& route, uint64_t work) const {
+CacheEntry Gate::cacheEntryFor(const Route& route, uint64_t work) const {
   constexpr Nanos kTiny = 10us;
-  const Cost cost = policy_.costs.find(work);
-  if (!isMetering_ || (isSamplingOnly_ && cost.isSmall && cost.expected < kTiny)) {
-    return {.kind = LaunchCache::Entry::Kind::Unmetered, .cost = cost.expected};
+  const Cost cost = env_.costs().find(work);
+  if (!isMetering_ || (mode().isSamplingOnly && cost.isSmall && cost.expected < kTiny)) {
+    return {.kind = CacheEntry::Kind::Unmetered, .cost = cost.expected};
   }
-  const auto slot = cost.isSmall ? policy_.openBatches.cellOf(route.lane()) : std::nullopt;
-  return slot ? LaunchCache::Entry{LaunchCache::Entry::Kind::Joining, number_, *slot, cost.expected}
-              : LaunchCache::Entry{};
+  const auto cell = cost.isSmall ? env_.openBatches().cellOf(route.lane()) : std::nullopt;
+  return cell ? CacheEntry{CacheEntry::Kind::Joining, number_, *cell, cost.expected} : CacheEntry{};
 }
 
 CUresult Gate::submit(const Route& route, const Work& work, DriverCall call) {
   launchesCounted_.fetch_add(work.represents, std::memory_order_relaxed);
-  if (const LaunchCache::Entry entry = cacheEntryFor(route, work.key);
-      entry.kind == LaunchCache::Entry::Kind::Unmetered) {
-    policy_.budget.payInFull(entry.cost * work.represents);
+  const CacheEntry entry = cacheEntryFor(route, work.key);
+  if (entry.kind == CacheEntry::Kind::Unmetered) {
+    env_.budget().payInFull(entry.cost * work.represents);
     return call();
   }
-  const Cost cost = policy_.costs.find(work.key);
-  const auto slot = mayJoin(cost) ? policy_.openBatches.cellOf(route.lane()) : std::nullopt;
-  return slot && policy_.openBatches.counterAt(*slot).tryAdd(cost.expected)
+  const Cost cost = env_.costs().find(work.key);
+  const auto cell = mayJoin(cost) ? env_.openBatches().cellOf(route.lane()) : std::nullopt;
+  return cell && env_.openBatches().counterAt(*cell).tryAdd(cost.expected)
              ? call()
              : submitInNewBatch(route, work, call);
 }
@@ -67,26 +64,28 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
   if (isCapturing(route.stream)) {
     return call();
   }
-  const Cost cost = policy_.costs.find(work.key);
+  const Cost cost = env_.costs().find(work.key);
   const bool waitsForPeers = cost.isKnown ? cost.isCollective : isCollective(work.function);
-  Plan next;
+  Opening next;
+  Batch& batch = next.batch;
   {
     const RelaxedCapture relaxed;
     close(route);
     waitForTurn(route, work.key);
     next = plan(route, work, waitsForPeers);
-    next.batch.begin = record(route, next.batch.begin);
+    batch.begin = record(route, batch.begin);
   }
-  Batch& batch = next.batch;
-  if (batch.sampled == 0) {
+  if (next.plan.isTimedAlone) {
+    batch.beginRecordedAt = monotonicNow();
+  } else {
     const Lock lock(mutex_);
-    auto displace = [&](const Batch& displaced) { policy_.seal(displaced); };
-    if (policy_.openBatches.open(batch, next.room, next.length, displace)) {
+    auto displace = [&](const Batch& displaced) { env_.seal(displaced); };
+    if (env_.openBatches().open(batch, next.plan.room, next.plan.length, displace)) {
       LaunchCache::invalidateAll();
     }
   }
   const CUresult status = call();
-  if (batch.sampled != 0) {
+  if (next.plan.isTimedAlone) {
     if (status != CUDA_SUCCESS) {
       batch.sampled = 0;
       batch.expected = 0ns;
@@ -102,91 +101,88 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
 }
 
 void Gate::waitForTurn(const Route& route, uint64_t work) {
-  LaunchPolicy::Wait wait{route.lane(), policy_.costs.find(work).expected};
+  PendingLaunch launch{route.lane(), env_.costs().find(work).expected, waitEndedAt_};
   for (bool hasClosed = false;;) {
-    LaunchPolicy::Verdict verdict{Kind::Go};
+    Verdict verdict{Kind::Go};
     {
       const Lock lock(mutex_);
-      verdict = isStopped_ ? verdict : policy_.decide(wait);
+      verdict = isStopped_ ? verdict : policy_.decide(launch);
       if (verdict.kind == Kind::Drain && hasClosed) {
-        policy_.sealOpenedBefore(Nanos::max());
+        env_.sealOpenedBefore(Nanos::max());
       }
-      hasNeighbour_ = policy_.turn.hasNeighbour();
-      isUnconstrained_ = policy_.isUnconstrained();
+      publishMode();
       if (verdict.kind == Kind::Go) {
         ++launching_;
         return;
       }
     }
-    const Nanos now = monotonicNow();
     if (verdict.kind == Kind::Drain && !std::exchange(hasClosed, true)) {
       closeOwnBatches(route.clock, route.streams);
-    } else if (verdict.kind == Kind::Queue) {
-      policy_.turn.wait(verdict.retry);
-    } else if (verdict.retry.retryAt > now) {
-      sleepFor(verdict.retry.retryAt - now);
     } else {
-      sched_yield();
-    }
-    if (verdict.kind == Kind::Pause || verdict.kind == Kind::Queue) {
-      policy_.budget.countWait(now, monotonicNow());
+      sleepAfter(verdict);
     }
   }
 }
 
-Gate::Plan Gate::plan(const Route& route, const Work& work, bool isCollective) {
-  const Lock lock(mutex_);
+// A wait too short to sleep through is spun. On a host with no idle core, sched_yield would give
+// the CPU away for 4 ms or more, while the card stood idle.
+void Gate::sleepAfter(const Verdict& verdict) const {
   const Nanos now = monotonicNow();
-  const Cost cost = policy_.costs.find(work.key);
-  // Each of our events adds a few microseconds to the work around it.
-  const bool isSpared = isUnconstrained_ || policy_.turn.isUrgent();
-  const bool isAlone = !mayJoin(cost) || policy_.sampler.take(now, isSpared ? 4 : 1);
-  Plan plan{.batch = {.clock = &route.clock,
-                      .serial = isStopped_ ? 0 : route.clock.serial(),
-                      .lane = route.lane(),
-                      .stream = route.stream,
-                      .opener = thisThread(),
-                      .begin = route.clock.takeSpare(),
-                      .end = isAlone ? route.clock.takeSpare() : nullptr,
-                      .sampled = isAlone ? work.key : 0,
-                      .longestCall = longestCall_,
-                      .collective = isCollective ? policy_.collectives.countCollective(now) : 0,
-                      .launches = 1,
-                      .expected = cost.expected,
-                      .openedAt = now,
-                      .interruptions = route.streams.interruptions(route.stream)}};
-  if (!isAlone) {
-    const int64_t window =
-        QueueLimits(policy_.budget.ceiling()).window(policy_.budget.balance(now));
-    const int64_t smallest = QueueLimits::smallestBatch(window);
-    // Random, so that batches do not fall in step with the program's loop.
-    const auto share =
-        static_cast<int64_t>(dice_.between(smallest, 2 * smallest)) + (isSpared ? smallest : 0);
-    const int64_t unused =
-        window - policy_.meter.load(0, now).launches - policy_.openBatches.launches();
-    const int64_t size = std::min(
-        std::min(share, std::max(unused, smallest)) / (policy_.openBatches.openCount() + 1),
-        policy_.sampler.untilSample());
-    plan.room = std::max<int64_t>(size - 1, 0);
-    plan.length = policy_.turn.mustKeepQueueShort() ? BatchCounter::kBrief
-                  : isSpared                        ? BatchCounter::kLongest
-                                                    : BatchCounter::kUsual;
+  if (const Nanos length = verdict.retryAt - now; length > 0ns) {
+    verdict.kind == Kind::Queue ? env_.board().awaitRing(verdict.bell, length) : sleepFor(length);
   }
-  return plan;
+  if (verdict.kind == Kind::Pause || verdict.kind == Kind::Queue) {
+    env_.budget().countWait(now, monotonicNow());
+  }
+}
+
+Gate::Opening Gate::plan(const Route& route, const Work& work, bool isCollective) {
+  const Lock lock(mutex_);
+  const Cost cost = env_.costs().find(work.key);
+  const BatchPlan plan = policy_.planBatch(mayJoin(cost));
+  const Nanos now = monotonicNow();
+  return {{.clock = &route.clock,
+           .serial = isStopped_ ? 0 : route.clock.serial(),
+           .lane = route.lane(),
+           .stream = route.stream,
+           .opener = thisThread(),
+           .begin = route.clock.takeSpare(),
+           .end = plan.isTimedAlone ? route.clock.takeSpare() : nullptr,
+           .sampled = plan.isTimedAlone ? work.key : 0,
+           .isKnownSmall = cost.isSmall,
+           .isBlocking = isLaunchBlocking_,
+           .workAhead = plan.workAhead,
+           .collective = isCollective ? env_.collectives().countCollective(now) : 0,
+           .launches = 1,
+           .expected = cost.expected,
+           .openedAt = now,
+           .interruptions = route.streams.interruptions(route.stream)},
+          plan};
 }
 
 // A batch left open over a wait is charged by estimate, which a rare long launch would slip past.
 // Closing it costs about 5 us, so that is paid for out of the time that waits have been taking.
-// With company it is always closed, since its end is when the card can be handed on.
+bool Gate::shouldCloseBeforeWait(Nanos now) const {
+  // Its end is when the card can be handed on, and shows how long the program was delayed.
+  const bool isEndNeeded =
+      mode().takesTurns || (mode().isSideBySide && now - closedForWaitAt_.load() > 2ms);
+  return isEndNeeded || closesEarned_.load(std::memory_order_relaxed) > 0;
+}
+
 CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call) {
   constexpr int64_t kMostCloses = 16;
-  if (hasNeighbour_ || closesEarned_.load(std::memory_order_relaxed) > 0) {
+  const Nanos start = monotonicNow();
+  if (shouldCloseBeforeWait(start)) {
+    closedForWaitAt_.store(start, std::memory_order_relaxed);
     closeOwnBatches(clock, streams);
   }
-  const Nanos start = monotonicNow();
+  ++waiting_;
   const CUresult status = call();
-  const Nanos waitPerClose = isUnconstrained_ ? 2ms : 250us;
-  if (const int64_t earned = (monotonicNow() - start) / waitPerClose; earned > 0) {
+  --waiting_;
+  const Nanos end = monotonicNow();
+  waitEndedAt_.store(end, std::memory_order_relaxed);
+  const Nanos waitPerClose = mode().isOnlyReported && !mode().isSideBySide ? 2ms : 250us;
+  if (const int64_t earned = (end - start) / waitPerClose; earned > 0) {
     closesEarned_ = std::min(std::max<int64_t>(closesEarned_, 0) + earned, kMostCloses);
   }
   return status;
@@ -196,7 +192,7 @@ void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
   const Lock streamsLock(streamsMutex_);
   auto nextStream = [&] {
     const Lock lock(mutex_);
-    return policy_.openBatches.findStream(
+    return env_.openBatches().findStream(
         [&](const Batch& batch) { return batch.clock == &clock && batch.opener == thisThread(); });
   };
   while (CUstream stream = nextStream()) {
@@ -217,7 +213,7 @@ void Gate::close(const Route& route) {
   CUevent spare = nullptr;
   {
     const Lock lock(mutex_);
-    batch = policy_.openBatches.take(route.lane());
+    batch = env_.openBatches().take(route.lane());
     spare = batch ? route.clock.takeSpare() : nullptr;
     launching_ += batch ? 1 : 0;
   }
@@ -231,18 +227,18 @@ void Gate::close(const Route& route) {
 void Gate::finish(const Route& route, Batch batch, CUevent spare) {
   batch.closedAt = monotonicNow();
   batch.end = isCapturing(route.stream) ? nullptr : record(route, spare);
-  batch.allowForHostStall(monotonicNow());
+  batch.endRecordedAt = monotonicNow();
+  batch.allowForHostStall();
   const Lock lock(mutex_);
-  policy_.sampler.count(batch.sampled == 0 ? batch.launches : 0);
-  policy_.meter.add(batch);
+  env_.meter().add(batch);
 }
 
 void Gate::abandon(EventClock& clock) {
   const RelaxedCapture relaxed;
   const Lock lock(mutex_);
-  policy_.openBatches.takeIf([&](const Batch& batch) { return batch.clock == &clock; },
-                             [&](const Batch& batch) { policy_.seal(batch); });
-  policy_.meter.writeOff(&clock);
+  env_.openBatches().takeIf([&](const Batch& batch) { return batch.clock == &clock; },
+                            [&](const Batch& batch) { env_.seal(batch); });
+  env_.meter().writeOff(&clock);
   clock.abandonEvents();
 }
 
@@ -251,25 +247,14 @@ Board::Membership Gate::report(const Report& report) {
   if (isStopped_) {
     return Board::Membership::Joined;
   }
-  const Board::Membership membership = policy_.turn.join();
-  policy_.turn.report(report, monotonicNow());
+  const Board::Membership membership = env_.board().join();
+  policy_.report(report);
   return membership;
 }
 
-// Metering costs an empty launch 1.5%. Where it decides nothing, a sample will do.
-void Gate::reviewPace(Nanos now) {
-  constexpr Nanos kSpan = 50ms;
-  constexpr Nanos kRelentlessGap = 25us;
-  // Now and then the estimates are brought up to date.
-  constexpr unsigned kSpansPerCheck = 32;
-  bool isSamplingOnly = isSamplingOnly_ && policy_.isUnconstrained();
-  if (now - countedSince_ >= kSpan) {
-    isSamplingOnly = launchesCounted_.exchange(0) * kRelentlessGap >= now - countedSince_ &&
-                     policy_.isUnconstrained() && policy_.turn.isHeld() &&
-                     ++reviews_ % kSpansPerCheck != 0;
-    countedSince_ = now;
-  }
-  if (isSamplingOnly_.exchange(isSamplingOnly) != isSamplingOnly) {
+void Gate::publishMode() {
+  const Mode current = policy_.mode();
+  if (mode_.exchange(current).isSamplingOnly != current.isSamplingOnly) {
     LaunchCache::invalidateAll();
   }
 }
@@ -277,22 +262,20 @@ void Gate::reviewPace(Nanos now) {
 bool Gate::tendUntil(Nanos time) {
   const RelaxedCapture relaxed;
   for (Nanos now = monotonicNow(); now < time; now = monotonicNow()) {
-    std::optional<Nanos> rest;
+    Rest rest{};
     uint32_t dozes = 0;
     {
       const Lock lock(mutex_);
       if (isStopped_) {
         return false;
       }
-      rest = policy_.onTick(isSamplingOnly_  ? Activity::Launching
-                            : launching_ > 0 ? Activity::InCall
-                                             : Activity::None);
-      hasNeighbour_ = policy_.turn.hasNeighbour();
-      isUnconstrained_ = policy_.isUnconstrained();
-      reviewPace(now);
-      isDozing_ = dozes = policy_.turn.isHeld() ? 0 : 1;
+      rest = policy_.onTick({launching_ > 0, waiting_ > 0, launchesCounted_.exchange(0)});
+      publishMode();
+      isDozing_ = dozes = rest.until == Rest::Until::Launch ? 1 : 0;
     }
-    futexWait(isDozing_, dozes, std::min(rest.value_or(1h), time - now));
+    const Nanos length = std::min(rest.length, time - now);
+    rest.until == Rest::Until::Bell ? env_.board().awaitRing(rest.bell, length)
+                                    : futexWait(isDozing_, dozes, length);
   }
   return true;
 }
@@ -303,9 +286,9 @@ void Gate::stop() {
     return;
   }
   const RelaxedCapture relaxed;
-  policy_.sealOpenedBefore(Nanos::max());
-  policy_.meter.writeOff(nullptr);
-  policy_.turn.leave(monotonicNow());
+  env_.sealOpenedBefore(Nanos::max());
+  env_.meter().writeOff(nullptr);
+  policy_.leave();
   isStopped_ = true;
   mutex_.unlock();
 }

@@ -4,6 +4,7 @@
 #include "base/mutex.h"
 #include "base/thread.h"
 #include "limiter/call.h"
+#include "limiter/gate/card_environment.h"
 #include "limiter/metering/streams.h"
 #include "limiter/policy/launch_policy.h"
 
@@ -55,7 +56,7 @@ class Gate {
 
   /// Takes an entry on the board, or makes sure of it, and writes `report` there.
   Board::Membership report(const Report& report);
-  const Path& boardPath() const { return policy_.turn.boardPath(); }
+  const Path& boardPath() const { return env_.board().path(); }
 
   /// Watches over work in flight and the turn, until `time`. False once the gate has stopped.
   bool tendUntil(Nanos time);
@@ -63,52 +64,51 @@ class Gate {
   void stop();
 
  private:
-  struct Plan {
+  /// A batch that is about to be opened.
+  struct Opening {
     Batch batch;
-    /// How many more launches may join, and for how long they may run.
-    int64_t room = 0;
-    Nanos length = BatchCounter::kUsual;
+    BatchPlan plan;
   };
 
   CUresult submitInNewBatch(const Route& route, const Work& work, DriverCall call);
   void waitForTurn(const Route& route, uint64_t work);
-  Plan plan(const Route& route, const Work& work, bool isCollective);
+  void sleepAfter(const Verdict& verdict) const;
+  Opening plan(const Route& route, const Work& work, bool isCollective);
   void close(const Route& route);
+  bool shouldCloseBeforeWait(Nanos now) const;
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
-  void reviewPace(Nanos now);
+  void publishMode();
+
+  Mode mode() const { return mode_.load(std::memory_order_relaxed); }
   bool mayJoin(const Cost& cost) const {
-    return cost.isSmall || (cost.isModest && isUnconstrained_);
+    return cost.isSmall || (cost.isModest && mode().isOnlyReported);
   }
 
   const unsigned number_;
   const bool isMetering_;
   /// A call that waits for its kernel must not pass for a slow one.
-  const Nanos longestCall_ =
-      variable("CUDA_LAUNCH_BLOCKING") == "1" ? Batch::kQuickCall : Batch::kSlowCall;
+  const bool isLaunchBlocking_ = variable("CUDA_LAUNCH_BLOCKING") == "1";
 
   /// Keeps a stream alive while its batch is closed from a call that does not name it.
   Mutex streamsMutex_;
   std::atomic<int64_t> closesEarned_{0};
+  std::atomic<Nanos> closedForWaitAt_{};
 
   Mutex mutex_;
-  LaunchPolicy policy_;
-  Dice dice_{freshRandom()};
+  CardEnvironment env_;
+  LaunchPolicy<CardEnvironment> policy_{env_};
   bool isStopped_ = false;
 
-  /// Copies of what the floor knows, for those that do not hold the lock.
-  std::atomic<bool> isUnconstrained_{false};
-  std::atomic<bool> hasNeighbour_{false};
-  /// Launches between their verdict and their batch's being on the books.
+  /// A copy of the policy's, for those that do not hold the lock.
+  std::atomic<Mode> mode_{};
+  /// See Threads.
   std::atomic<int> launching_{0};
-
-  /// While an unopposed job does nothing but launch, its tiny kernels are only sampled.
-  std::atomic<bool> isSamplingOnly_{false};
+  std::atomic<int> waiting_{0};
   std::atomic<int64_t> launchesCounted_{0};
-  Nanos countedSince_{};
-  unsigned reviews_ = 0;
+  std::atomic<Nanos> waitEndedAt_{};
 
-  /// One while the tending thread sleeps for longer than a new turn could wait.
+  /// One while the tending thread sleeps until the next launch.
   FutexWord isDozing_{0};
 };
 

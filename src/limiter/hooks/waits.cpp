@@ -19,6 +19,10 @@ CUresult interrupt(const Call& call, auto... arguments) {
                          call.proceed);
 }
 
+CUresult interruptDefaultStream(const Call& call, auto... /*arguments*/) {
+  return interruptStream(call.process, call.stream(), call.proceed);
+}
+
 }  // namespace
 
 TRANCHE_HOOK_PTSZ(cuStreamSynchronize, synchronise);
@@ -26,6 +30,8 @@ TRANCHE_HOOK(cuEventSynchronize, synchronise);
 TRANCHE_HOOK(cuCtxSynchronize, synchronise);
 TRANCHE_HOOK(cuCtxSynchronize_v2, synchronise);
 
+TRANCHE_HOOK_PTDS(cuMemcpyHtoD_v2, interruptDefaultStream);
+TRANCHE_HOOK_PTDS(cuMemcpyDtoH_v2, interruptDefaultStream);
 TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);

@@ -26,6 +26,8 @@ struct Cost {
   bool isSmall = false;
   bool isModest = false;
   bool isCollective = false;
+  /// Whether it has been timed with no other process in the way.
+  bool wasTimedClean = false;
 };
 
 /// What each kind of launch has taken. Read with no lock; written by one thread at a time.
@@ -38,56 +40,93 @@ class CostTable {
   /// The first launches run cold.
   static constexpr uint32_t kSamplesToTrust = 3;
 
+  /// Over how many samples the mean and the peak forget.
+  struct Memory {
+    int32_t ofMean;
+    int32_t ofPeak;
+  };
+
   Cost find(uint64_t key) const {
     for (size_t way = 0; way < kWays; ++way) {
       const Entry& entry = entries_[(key + way) % kEntries];
       if (entry.key.load(std::memory_order_acquire) == key) {
         const Kind kind = entry.kind.load(std::memory_order_relaxed);
-        return {entry.mean.load(std::memory_order_relaxed), true, kind == Kind::Small,
-                kind <= Kind::Modest, kind == Kind::Collective};
+        return {entry.mean.load(std::memory_order_relaxed),
+                true,
+                kind == Kind::Small,
+                kind <= Kind::Modest,
+                kind == Kind::Collective,
+                entry.wasTimedClean};
       }
     }
     return {kUnknown};
   }
 
-  /// Returns whether a launch that passed for small no longer does.
-  bool learn(uint64_t key, Nanos took, bool isCollective = false) {
-    const bool wasSmall = find(key).isSmall;
+  /// Takes in the time of a launch that no other process can have interrupted.
+  void learn(uint64_t key, Nanos took, Memory memory) {
     Entry& entry = entryFor(key);
-    if (entry.key != key) {
-      entry.key = 0;
-      entry.samples = 0;
-      entry.peak = 0ns;
-    }
-    ++entry.samples;
     // The second sample replaces the first, which may have waited for its code to load.
-    const int64_t weight = std::clamp<int64_t>(entry.samples - 1, 1, kMemory);
-    entry.mean = entry.mean.load() + (took - entry.mean.load()) / weight;
-    // The peak sinks slowly, so a launch that is large now and then stays measured.
-    entry.peak = entry.samples <= 2 ? took : std::max(took, entry.peak - entry.peak / 64);
-    entry.kind = isCollective                                                   ? Kind::Collective
-                 : entry.samples < kSamplesToTrust || entry.peak >= 10 * kLarge ? Kind::Large
-                 : entry.peak >= kLarge                                         ? Kind::Modest
-                                                                                : Kind::Small;
-    entry.key = key;
-    return wasSmall && entry.kind != Kind::Small;
+    const bool isFresh = entry.samples < 2 || !entry.wasTimedClean;
+    entry.weight = isFresh ? 1 : std::min(entry.weight + 1, memory.ofMean);
+    entry.wasTimedClean = true;
+    update(key, entry, took,
+           isFresh ? took : std::max(took, entry.peak - entry.peak / memory.ofPeak));
   }
+
+  /// Takes in a time that may include other processes' slices, and so can only be too long. Returns
+  /// false if it seems to include some.
+  bool learnUpperBound(uint64_t key, Nanos took, Memory memory) {
+    // Two context switches take 275 us on an H200.
+    constexpr Nanos kShortestInterruption = 100us;
+    Entry& entry = entryFor(key);
+    const Nanos mean = entry.mean;
+    if (entry.samples < kSamplesToTrust) {
+      const Nanos least = entry.samples == 0 ? took : std::min(took, mean);
+      entry.weight = 1;
+      update(key, entry, least, least);
+      return least == took;
+    }
+    if (took > mean + kShortestInterruption) {
+      return false;
+    }
+    entry.weight = std::min(entry.weight + 1, memory.ofMean);
+    update(key, entry, took, std::max(took, entry.peak - entry.peak / memory.ofPeak));
+    return true;
+  }
+
+  void markCollective(uint64_t key) { entryFor(key).kind = Kind::Collective; }
 
  private:
   static constexpr size_t kEntries = 8192;
   static constexpr size_t kWays = 4;
-  static constexpr int64_t kMemory = 4;
 
   enum class Kind : uint8_t { Small, Modest, Large, Collective };
 
   struct Entry {
     std::atomic<uint64_t> key;
     std::atomic<Nanos> mean;
+    /// It sinks slowly, so that a launch which is large now and then goes on being timed alone.
     Nanos peak;
-    uint32_t samples;
+    /// How many samples the mean stands for, and how many there have been, up to kSamplesToTrust.
+    int32_t weight;
+    uint8_t samples;
+    std::atomic<bool> wasTimedClean;
     std::atomic<Kind> kind;
   };
 
+  static void update(uint64_t key, Entry& entry, Nanos took, Nanos peak) {
+    entry.samples += entry.samples < kSamplesToTrust ? 1 : 0;
+    entry.mean = entry.mean.load() + (took - entry.mean.load()) / entry.weight;
+    entry.peak = peak;
+    if (entry.kind != Kind::Collective) {
+      entry.kind = entry.samples < kSamplesToTrust || peak >= 10 * kLarge ? Kind::Large
+                   : peak >= kLarge                                       ? Kind::Modest
+                                                                          : Kind::Small;
+    }
+    entry.key = key;
+  }
+
+  /// A new entry gets its key, and so can be found, at its first update.
   Entry& entryFor(uint64_t key) {
     for (size_t way = 0; way < kWays; ++way) {
       Entry& entry = entries_[(key + way) % kEntries];
@@ -95,7 +134,12 @@ class CostTable {
         return entry;
       }
     }
-    return entries_[(key + ++evictions_ % kWays) % kEntries];
+    Entry& evicted = entries_[(key + ++evictions_ % kWays) % kEntries];
+    evicted.key = 0;
+    evicted.samples = 0;
+    evicted.wasTimedClean = false;
+    evicted.kind = Kind::Large;
+    return evicted;
   }
 
   std::array<Entry, kEntries> entries_{};

@@ -35,7 +35,7 @@ class OpenBatches {
     cell.batch = batch;
     cell.room = room;
     cell.lane = batch.lane;
-    cell.padding = BatchCounter::kLongest - length;
+    cell.padding = QueueLimits::kLongestBatch - length;
     cell.counter.open(room, cell.padding + batch.expected);
     open_.push(&cell);
     return earlier != 0 && earlier != batch.lane;
@@ -60,6 +60,14 @@ class OpenBatches {
       receive(cell->batch);
       return true;
     });
+  }
+
+  /// Lets no more launches join the open batches. The next launch on each stream will close its
+  /// own.
+  void stopJoining() {
+    for (Cell* cell : open_) {
+      cell->room -= cell->counter.takeRoom();
+    }
   }
 
   /// The stream of some open batch that `isWanted`, or null.

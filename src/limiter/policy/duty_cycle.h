@@ -15,6 +15,8 @@ class DutyCycle {
   /// How long a holder keeps the card after its work has run out: any holder, and a steady one.
   static constexpr Nanos kGrace = 150us;
   static constexpr Nanos kSteadyGrace = 5ms;
+  /// The same for a host-bound holder, whose work runs out after every launch.
+  static constexpr Nanos kHostBoundGrace = 1ms;
 
   /// `busySoFar` is all the time that the process has had on the card.
   void noteGap(Nanos gap, Nanos busySoFar) {

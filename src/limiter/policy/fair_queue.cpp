@@ -24,15 +24,23 @@ bool isPlausible(const Bid& bid, Nanos now) {
 
 }  // namespace
 
-/// Leaves the processes of each tenant side by side.
+bool FairQueue::isAbout(const Bid& bid, Nanos now) {
+  return isPlausible(bid, now) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout);
+}
+
+bool FairQueue::stands(const Bid& bid, Nanos now) {
+  return isCurrent(bid.until, now, kLongestClaim);
+}
+
+/// Leaves the processes of each tenant next to each other.
 void FairQueue::gather(std::span<const BoardEntry> entries, size_t own, Nanos now) {
   contenders_.resize(0);
   for (size_t index = 0; index < entries.size(); ++index) {
     const Bid& bid = entries[index].bid;
-    if (index == own ||
-        (isPlausible(bid, now) && isCurrent(bid.aboutUntil, now, 2 * kLongestAbout))) {
-      const bool stands = index == own || isCurrent(bid.until, now, kLongestClaim);
-      contenders_.push({&bid, index, stands ? bid.state : State::Idle, 0, bid.virtualTime, false});
+    if (index == own || isAbout(bid, now)) {
+      const State state = index == own || stands(bid, now) ? bid.state : State::Idle;
+      contenders_.push({&bid, index, state, 0, bid.virtualTime, false,
+                        entries[index].activity.bound == Activity::Bound::ByHost});
     }
   }
   std::ranges::sort(contenders_, {}, [](const Contender& each) {
@@ -40,8 +48,9 @@ void FairQueue::gather(std::span<const BoardEntry> entries, size_t own, Nanos no
   });
 }
 
-/// Tenants with no share divide what is left, which is never taken to be under 1%.
-void FairQueue::weigh() {
+/// Tenants with no share divide what is left, which is never taken to be under 1%. Returns the
+/// sum of the tenants' weights.
+int64_t FairQueue::weigh() {
   int64_t left = kWholeWeight;
   int64_t sharing = 0;
   for (const Contender* previous = nullptr; Contender & each : contenders_) {
@@ -58,6 +67,7 @@ void FairQueue::weigh() {
   for (Contender& each : contenders_) {
     each.weight = each.bid->share == 0 ? part : each.bid->share * (kWholeWeight / 100);
   }
+  return kWholeWeight - left + part * sharing;
 }
 
 /// Sets each against the clock, and returns the clock.
@@ -80,7 +90,7 @@ int64_t FairQueue::place() {
 
 FairQueue::Ranking FairQueue::rank(std::span<const BoardEntry> entries, size_t own, Nanos now) {
   gather(entries, own, now);
-  weigh();
+  const int64_t allWeights = weigh();
   const int64_t clock = place();
   const Contender& self = *std::ranges::find(contenders_, own, &Contender::index);
 
@@ -107,7 +117,10 @@ FairQueue::Ranking FairQueue::rank(std::span<const BoardEntry> entries, size_t o
     }
     ranking.hasNeighbour |= each.bid->party != self.bid->party;
     ranking.mustKeepQueueShort |= presses(each, self);
-    if (each.state == State::Holding &&
+    // A host-bound holder looks at the board seldom, so a more urgent tenant does not wait for it.
+    const bool isOverridden =
+        each.isHostBound && self.isInsideShare && self.bid->priority < each.bid->priority;
+    if (each.state == State::Holding && !isOverridden &&
         (ranking.holder == nullptr || each.bid->since > ranking.holder->since)) {
       ranking.holder = each.bid;
       ranking.isHolderLeaving =
@@ -122,8 +135,11 @@ FairQueue::Ranking FairQueue::rank(std::span<const BoardEntry> entries, size_t o
     ranking.next = next->index;
     ranking.isNextAhead = rankOf(*next) < rankOf(self);
     ranking.isNextPressing = ranking.isNextAhead && presses(*next, self);
+    const int64_t lead = std::clamp<int64_t>(next->virtualTime - self.virtualTime, 0, INT32_MAX);
+    ranking.leadOfNext = Nanos(lead * self.weight / (kWholeWeight / 100));
   }
   ranking.weight = self.weight;
+  ranking.entitlement = self.weight * kWholeWeight / std::max(allWeights, kWholeWeight);
   ranking.virtualTime = self.virtualTime;
   ranking.virtualClock = clock;
   return ranking;

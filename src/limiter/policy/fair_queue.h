@@ -35,13 +35,17 @@ class FairQueue {
     /// more work while we wait.
     const Bid* holder = nullptr;
     bool isHolderLeaving = false;
-    /// The slot of the process that should go next, if we do not.
+    /// The entry of the process that should go next, if we do not.
     std::optional<size_t> next;
     /// Whether that one comes before us, and whether it need not wait for our turn to end.
     bool isNextAhead = false;
     bool isNextPressing = false;
+    /// How much more of the card that one has had than we have, as time at our share.
+    Nanos leadOfNext{};
 
     int64_t weight = kWholeWeight;
+    /// The weight, shrunk in proportion if the shares add up to more than 100%.
+    int64_t entitlement = kWholeWeight;
     /// Our own, pulled along behind the clock.
     int64_t virtualTime = 0;
     int64_t virtualClock = 0;
@@ -51,7 +55,12 @@ class FairQueue {
     return held.count() * (kWholeWeight / 100) / weight;
   }
 
-  /// `slots[own]` is the asker's.
+  /// Whether another process's bid may be honest, and that process has used the card lately.
+  static bool isAbout(const Bid& bid, Nanos now);
+  /// Whether the bid's state has not lapsed.
+  static bool stands(const Bid& bid, Nanos now);
+
+  /// `entries[own]` is the asker's.
   Ranking rank(std::span<const BoardEntry> entries, size_t own, Nanos now);
 
  private:
@@ -62,10 +71,11 @@ class FairQueue {
     int64_t weight;
     int64_t virtualTime;
     bool isInsideShare;
+    bool isHostBound;
   };
 
   void gather(std::span<const BoardEntry> entries, size_t own, Nanos now);
-  void weigh();
+  int64_t weigh();
   int64_t place();
 
   Vector<Contender> contenders_;

@@ -1,95 +1,499 @@
 #pragma once
 
-#include "limiter/metering/meter.h"
-#include "limiter/metering/open_batches.h"
-#include "limiter/metering/sampler.h"
 #include "limiter/policy/duty_cycle.h"
+#include "limiter/policy/exclusion.h"
 #include "limiter/policy/queue_limits.h"
+#include "limiter/policy/sampler.h"
+#include "limiter/policy/sampling_mode.h"
 #include "limiter/policy/turn.h"
-#include "limiter/tenant/collective_sync.h"
+#include "limiter/policy/verdict.h"
 
 namespace tranche {
 
-/// This process's work on one card, and its right to add more. Guarded by its Gate.
+/// Decides whether a launch of this process goes to one card or waits. Not thread-safe.
+template <PolicyEnvironment Env>
 class LaunchPolicy {
  public:
-  /// What one launch has been through while it waits.
-  struct Wait {
-    uint64_t lane;
-    Nanos cost;
-    bool isNew = true;
-    /// Which batch was the oldest in flight, and since when.
-    Nanos oldestSeen{};
-    Nanos movedAt{};
-    std::optional<Nanos> pauseEnds{};
-    unsigned pausedAtCeiling = 0;
-    std::optional<Nanos> askedAt{};
-    std::optional<Nanos> awaitedAt{};
-  };
+  explicit LaunchPolicy(Env& env) : env_(env) {}
 
-  struct Verdict {
-    enum class Kind {
-      Go,
-      /// For our own work in flight.
-      Poll,
-      /// As Poll, once the open batches have been closed: no more may join them.
-      Drain,
-      /// With nothing on the card: for credit or a peer, and for the turn.
-      Pause,
-      Queue,
-    };
+  /// Call again with the same `launch` until the verdict is Go.
+  Verdict decide(PendingLaunch& launch) {
+    const Moment moment = observe(launch.lane);
+    const Verdict verdict = applyRules(launch, moment);
+    lastVerdict_ = verdict.kind;
+    return verdict;
+  }
 
-    Kind kind;
-    Turn::Denial retry{};
-  };
+  /// How to time the launch that has just been told to go. `mayJoin` says whether it is small
+  /// enough to share its events with others.
+  BatchPlan planBatch(bool mayJoin) {
+    const Nanos now = env_.now();
+    const InFlight work = env_.inFlight(0, now);
+    const int64_t batched = env_.history().batchedLaunches;
+    sampler_.count(batched - std::exchange(launchesCounted_, batched));
+    // Each of our events adds a few microseconds to the work around it.
+    const bool isSpared = mode().isOnlyReported || bidder_.isUrgent();
+    if (!mayJoin || sampler_.take(now, isSpared ? 4 : 1)) {
+      return {.isTimedAlone = true, .workAhead = work.expected};
+    }
+    const int64_t launches = window({now, env_.budget().balance(now), work});
+    const int64_t smallest = QueueLimits::smallestBatch(launches);
+    // Random, so that batches do not fall in step with the program's loop.
+    const auto share = static_cast<int64_t>(dice_.between(smallest, 2 * smallest)) +
+                       (isSpared && !isSideBySide() ? smallest : 0);
+    const int64_t unused = launches - work.launches - work.openLaunches;
+    const int64_t size =
+        std::min(std::min(share, std::max(unused, smallest)) / (work.openBatches + 1),
+                 sampler_.untilSample());
+    return {.room = std::max<int64_t>(size - 1, 0),
+            .length = mustKeepQueueShort() ? QueueLimits::kShortBatch
+                      : isSpared           ? QueueLimits::kLongestBatch
+                                           : QueueLimits::kUsualBatch};
+  }
 
-  /// What is going on that is not on the books: a launch inside the driver, or unmetered ones.
-  enum class Activity { None, InCall, Launching };
+  /// Does what is due while no launch comes by, and says when to call again.
+  Rest onTick(const Threads& threads) {
+    const Nanos now = sealIdleBatches(threads);
+    const Moment moment = observe(0);
+    if (turn_.isHeld()) {
+      tendTurn(threads, moment);
+    } else if (isSideBySide()) {
+      tendSideBySide(threads, moment);
+    } else if (moment.work.isRunning) {
+      // Work that runs on after its turn takes time from the next holder.
+      bidder_.charge(std::min(now - tickedAt_, kTick));
+      bidder_.look(env_.board().visit(), now);
+    }
+    tickedAt_ = now;
+    reviewExclusion(now);
+    samplingMode_.review(threads.launches, isUnconstrained(), turn_.isHeld(), now);
+    return restAfter(threads, moment);
+  }
 
-  LaunchPolicy(TenantCards tenants, std::string_view boardFolder, const CardId& card)
-      : budget(tenants), collectives(tenants.back()), turn(tenants, boardFolder, card) {}
+  Mode mode() const {
+    return {.isOnlyReported = isUnconstrained() || (isSideBySide() && !isCapped()),
+            .isSamplingOnly = samplingMode_.isOn(),
+            .takesTurns = hasNeighbour() && !isSideBySide(),
+            .isSideBySide = isSideBySide()};
+  }
 
-  Verdict decide(Wait& wait);
+  void report(const Report& report) {
+    bidder_.report() = report;
+    bidder_.publish(env_.board().visit(), env_.now());
+  }
 
-  /// Does what is due while no launch comes by, and returns how long that can now wait. Nothing if
-  /// there is no work to watch.
-  std::optional<Nanos> onTick(Activity unseen);
-
-  /// Hands on a batch with no end event: only a stream's own thread knows when it is safe to
-  /// record.
-  void seal(Batch batch);
-  void sealOpenedBefore(Nanos time);
-
-  /// Whether nothing limits its time, and nobody else wants any.
-  bool isUnconstrained() const { return budget.ceiling() == kWholeCard && !turn.hasNeighbour(); }
-
-  ComputeBudget budget;
-  CollectiveSync collectives;
-  Turn turn;
-  CostTable costs;
-  OpenBatches openBatches;
-  Meter meter{budget, collectives, costs};
-  Sampler sampler{freshRandom()};
+  void leave() {
+    turn_.release(env_.now(), Reason::Paused);
+    env_.board().visit().erase();
+  }
 
  private:
+  using Kind = Verdict::Kind;
+  using Reason = typename Turn<Env>::Reason;
+  using Excludes = Activity::Excludes;
+
+  /// How often work is looked at when nobody is waiting for its end.
+  static constexpr Nanos kTick = 10ms;
+  /// Whatever the board says, a launch waits no longer than this for the card.
+  static constexpr Nanos kLongestQueueing = 2s;
+
   struct Moment {
     Nanos now;
     Nanos balance;
-    Meter::Load load;
+    InFlight work;
   };
 
-  bool isStalled(Wait& wait, const Moment& moment);
-  std::optional<Verdict> holdForCredit(Wait& wait, const Moment& moment);
-  std::optional<Verdict> holdForTurn(Wait& wait, const Moment& moment);
-  bool hasRoom(const Wait& wait, const Moment& moment) const;
-  bool isDrained(const Moment& moment) const;
-  Verdict poll(Verdict::Kind kind, const Moment& moment, Nanos early = 0ns) const;
-  Verdict go(Nanos now);
+  bool hasNeighbour() const { return bidder_.ranking().hasNeighbour; }
+  bool isCapped() const { return env_.budget().ceiling() < kWholeCard; }
+  /// Whether nothing limits its time, and nobody else wants any.
+  bool isUnconstrained() const { return !isCapped() && !hasNeighbour(); }
+  bool isHostBound() const { return bidder_.activity().bound == Activity::Bound::ByHost; }
+  bool isSideBySide() const {
+    return isHostBound() && hasNeighbour() && !bidder_.neighbours().mustAllTakeTurns;
+  }
+  bool mustKeepQueueShort() const {
+    return bidder_.ranking().mustKeepQueueShort && !isSideBySide();
+  }
 
+  /// Pays for finished work, and accounts for the time since the last call.
+  Moment observe(uint64_t lane) {
+    env_.collect();
+    const Nanos now = env_.now();
+    const InFlight work = env_.inFlight(lane, now);
+    exclusion_.advance(
+        {.isSideBySide = isSideBySide(),
+         .wantsCard = isSideBySide() ? lastVerdict_ == Kind::Queue
+                                     : bidder_.bid().state != Bid::State::Idle || work.batches > 0,
+         .isHeldBack = lastVerdict_ == Kind::Pause || bidder_.neighbours().isExcluded,
+         .isExcluding = turn_.isExcluding(),
+         .hasCardReserved = turn_.isExcluding() && haveOthersLeft(now),
+         .isCapped = isCapped(),
+         .entitlement = hasNeighbour() ? bidder_.ranking().entitlement : 0},
+        env_.history(), work.expected, env_.shareOwner().page, now);
+    bidder_.activity().load = exclusion_.load();
+    bidder_.activity().bound =
+        env_.history().isHostBound ? Activity::Bound::ByHost : Activity::Bound::ByGpu;
+    return {now, env_.budget().balance(now), work};
+  }
+
+  Verdict applyRules(PendingLaunch& launch, const Moment& moment) {
+    // How far into debt a launch may go for the sake of a peer that is waiting for it.
+    constexpr Nanos kOverdraft = 50ms;
+    const auto& [now, balance, work] = moment;
+    if (std::exchange(launch.isNew, false)) {
+      const Nanos idleSince = std::max({env_.history().busyUntil, launchedAt_, launch.waitEndedAt});
+      dutyCycle_.noteGap(work.isDrained() ? std::max(now - idleSince, 0ns) : 0ns,
+                         env_.history().busy);
+    }
+    const bool isAwaited =
+        env_.collectives().isAwaited(now) && balance - work.expected > -kOverdraft;
+    launch.awaitedAt = isAwaited ? launch.awaitedAt.value_or(now) : std::optional<Nanos>();
+    if ((isAwaited && hasRoom(launch, moment) &&
+         (turn_.isHeld() || now - *launch.awaitedAt > kTick)) ||
+        isStalled(launch, moment)) {
+      return goRegardless(now);
+    }
+    if (const auto verdict = isAwaited ? std::nullopt : holdForCredit(launch, moment)) {
+      return *verdict;
+    }
+    if (!isAwaited && env_.collectives().isPeerHeld(now)) {
+      env_.collectives().noteRunning(now);
+      return pause(moment, now + 100us);
+    }
+    // Room comes first, so that a holder looks at the board once for each launch.
+    if (!hasRoom(launch, moment)) {
+      return poll(Kind::Poll, moment, mustKeepQueueShort() ? 0ns : QueueLimits::kSharedQueue / 2);
+    }
+    if (isHostBound() && (isSideBySide() || bidder_.bid().state == Bid::State::Idle)) {
+      announceWork(now);
+    }
+    const std::optional<Verdict> verdict =
+        isSideBySide() ? holdWhileExcluded(launch, moment) : holdForTurn(launch, moment);
+    if (verdict) {
+      return *verdict;
+    }
+    reviewExclusion(now);
+    return holdUntilAlone(launch, moment) ? Verdict{Kind::Poll, now + 100us} : go(now);
+  }
+
+  /// A launch that starts before the excluded processes have left cannot be timed. That does not
+  /// matter if it is short and more follow, so the card need not stand idle for it.
+  bool holdUntilAlone(const PendingLaunch& launch, const Moment& moment) {
+    const Nanos now = moment.now;
+    const bool matters = launch.cost >= QueueLimits::kSharedQueue || moment.work.isDrained();
+    if (!turn_.isExcluding() || !exclusion_.needsTiming() || !matters || bidder_.isUrgent() ||
+        haveOthersLeft(now)) {
+      return false;
+    }
+    launchedAt_ = now;
+    turn_.renew(now, now + launch.cost);
+    return true;
+  }
+
+  /// They are not waited for beyond a turn.
+  bool haveOthersLeft(Nanos now) const {
+    return !bidder_.neighbours().interleaved.mayRun ||
+           now - bidder_.activity().excludesSince > Turn<Env>::kLength;
+  }
+
+  Verdict go(Nanos now) {
+    env_.collectives().noteRunning(now);
+    launchedAt_ = now;
+    return {Kind::Go};
+  }
+
+  Verdict goRegardless(Nanos now) {
+    isSideBySide() ? announceWork(now) : turn_.seize(now);
+    return go(now);
+  }
+
+  /// While others wait the card must not stand idle, so the last stretch is spun as the driver
+  /// spins.
+  Verdict poll(Kind kind, const Moment& moment, Nanos early = 0ns) const {
+    constexpr Nanos kOversleep = 250us;
+    const auto& [now, balance, work] = moment;
+    const bool isOverdue = now - lastProgress() > work.duration + 1ms;
+    const Nanos rest = mode().takesTurns && !isOverdue
+                           ? std::clamp<Nanos>(work.longestLeft - early - kOversleep, 0ns, 1ms)
+                           : std::clamp<Nanos>(work.expected / 8, isOverdue ? 100us : 10us, 1ms);
+    return {kind, now + rest};
+  }
+
+  /// Lets the work in flight finish, and then leaves the card to others.
+  Verdict pause(const Moment& moment, Nanos retryAt) {
+    if (!moment.work.isDrained()) {
+      return poll(Kind::Drain, moment);
+    }
+    turn_.release(moment.now, Reason::Paused);
+    return {Kind::Pause, retryAt};
+  }
+
+  Verdict queue(Nanos retryAt, Nanos now) const {
+    // A peer on another card may come to wait for us.
+    return {Kind::Queue, env_.collectives().isActive(now) ? std::min(retryAt, now + 1ms) : retryAt,
+            bidder_.bell()};
+  }
+
+  Nanos lastProgress() const { return std::max(env_.history().progressAt, launchedAt_); }
+
+  /// Work in flight may be waiting for the very launch that we hold back.
+  bool isStalled(PendingLaunch& launch, const Moment& moment) {
+    const auto& [now, balance, work] = moment;
+    // Other streams may be moving all the while.
+    if (std::exchange(launch.oldestSeen, work.oldestClosedAt) != work.oldestClosedAt) {
+      launch.movedAt = now;
+    }
+    stalls_ = env_.history().progressAt > stalledAt_ ? 0 : stalls_;
+    // Under a ceiling, what looks stalled may be one long kernel, and the queue must stay short.
+    const bool canHurry = !work.isRunning || !isCapped();
+    const Nanos patience =
+        QueueLimits::patience(work.duration) / (1 << (canHurry ? std::min(stalls_, 20U) : 0));
+    if (work.batches == 0 || now - launch.movedAt <= patience) {
+      return false;
+    }
+    ++stalls_;
+    stalledAt_ = now;
+    return true;
+  }
+
+  std::optional<Verdict> holdForCredit(PendingLaunch& launch, const Moment& moment) {
+    const Nanos now = moment.now;
+    const unsigned ceiling = env_.budget().ceiling();
+    if (launch.pausedAtCeiling != ceiling) {
+      launch.pauseEnds.reset();
+    }
+    if (!launch.pauseEnds && moment.balance < 0ns) {
+      env_.collectives().notePaused(now);
+      if (!moment.work.isDrained()) {
+        return poll(Kind::Drain, moment);
+      }
+      // With nothing in flight the debt is final. Whoever has waited it out goes, even if a sibling
+      // has run up more meanwhile; otherwise one could starve the other.
+      // Beside a light tenant, many short pauses leave the card free more often when it comes.
+      const Nanos shortest = mustKeepQueueShort() ? 0ns : QueueLimits(ceiling).shortestPause();
+      launch.pauseEnds = std::max(env_.budget().debtPaidAt(), now + shortest);
+      launch.pausedAtCeiling = ceiling;
+    }
+    if (!launch.pauseEnds || now >= *launch.pauseEnds) {
+      return std::nullopt;
+    }
+    env_.collectives().notePaused(now);
+    exclusion_.notePausedByCeiling();
+    if (moment.work.isDrained()) {
+      turn_.release(now, Reason::Paused);
+    }
+    // The ceiling may be changed meanwhile, and a peer may come to wait for us.
+    const Nanos nextLook = now + (env_.collectives().isActive(now) ? 1ms : 20ms);
+    return Verdict{Kind::Pause, std::min(*launch.pauseEnds, nextLook)};
+  }
+
+  std::optional<Verdict> holdForTurn(PendingLaunch& launch, const Moment& moment) {
+    const Nanos now = moment.now;
+    if (turn_.isHeld()) {
+      if (turn_.mayContinue(now, now + moment.work.longestLeft, launch.cost)) {
+        return std::nullopt;
+      }
+      env_.collectives().noteQueued(now);
+      if (!moment.work.isDrained()) {
+        return poll(Kind::Drain, moment);
+      }
+      turn_.release(now, Reason::Yielded);
+    }
+    const std::optional<Nanos> retryAt = turn_.request(now, launch.cost);
+    if (!retryAt || hasQueuedTooLong(launch, now)) {
+      turn_.seize(now);
+      return std::nullopt;
+    }
+    env_.collectives().noteQueued(now);
+    return queue(isSideBySide() ? now : *retryAt, now);
+  }
+
+  bool hasQueuedTooLong(PendingLaunch& launch, Nanos now) const {
+    launch.askedAt = launch.askedAt.value_or(now);
+    return now - std::max(*launch.askedAt, Nanos(env_.shareOwner().page.heldAt)) > kLongestQueueing;
+  }
+
+  /// Says on the board that this host-bound process is about to launch, unless it is excluded.
+  void announceWork(Nanos now) {
+    if (bidder_.neighbours().isExcluded) {
+      bidder_.look(env_.board().visit(), now);
+    }
+    const bool isAnnounced = bidder_.bid().until > now + Bidder<Env>::kRenewal;
+    if (bidder_.bid().state == Bid::State::Waiting) {
+      turn_.release(now, Reason::RunsSideBySide);
+    } else if (!isAnnounced && !bidder_.neighbours().isExcluded) {
+      renewSideBySide(now);
+    }
+  }
+
+  void renewSideBySide(Nanos now) {
+    bidder_.setState(bidder_.bid().state, now);
+    bidder_.look(env_.board().visit(), now);
+  }
+
+  std::optional<Verdict> holdWhileExcluded(PendingLaunch& launch, const Moment& moment) {
+    const Nanos now = moment.now;
+    const Neighbours& neighbours = bidder_.neighbours();
+    if (neighbours.mayOverride && exclusion_.wanted(neighbours) != Excludes::Nobody) {
+      turn_.seize(now);
+      reviewExclusion(now);
+    }
+    if (!neighbours.isExcluded || now < ignoresExclusionUntil_) {
+      return std::nullopt;
+    }
+    if (hasQueuedTooLong(launch, now)) {
+      ignoresExclusionUntil_ = now + Turn<Env>::kLength;
+      return std::nullopt;
+    }
+    env_.collectives().noteQueued(now);
+    if (!moment.work.isDrained()) {
+      return poll(Kind::Drain, moment);
+    }
+    turn_.release(now, Reason::Paused);
+    // Its wait counts as use of the card, so that the holder goes on reckoning with it.
+    bidder_.stayAbout(now);
+    return queue(neighbours.isExcluded ? now + Bidder<Env>::kRenewal : now, now);
+  }
+
+  /// A host-bound process holds the turn only to exclude others.
+  void reviewExclusion(Nanos now) {
+    if (!turn_.isHeld()) {
+      return;
+    }
+    const Excludes wanted =
+        hasNeighbour() ? exclusion_.wanted(bidder_.neighbours()) : Excludes::Nobody;
+    if (isSideBySide() && wanted == Excludes::Nobody) {
+      turn_.release(now, Reason::RunsSideBySide);
+    } else {
+      turn_.exclude(wanted, now);
+    }
+  }
+
+  /// How many launches may be in flight.
+  int64_t window(const Moment& moment) const {
+    const auto& [now, balance, work] = moment;
+    const QueueLimits limits(env_.budget().ceiling());
+    // Each of the other processes may have a slice before our work's next one.
+    const Nanos usualWait = 3ms * (1 + bidder_.neighbours().interleaved.processes);
+    const bool isOnTime =
+        work.batches == 0 || now - std::max(work.oldestClosedAt, env_.history().progressAt) <
+                                 usualWait + 2 * work.expected;
+    const int64_t launches =
+        isHostBound() && isOnTime ? limits.hostBoundWindow(balance) : limits.window(balance);
+    return isSideBySide() ? std::min(launches, QueueLimits::kDriverQueue) : launches;
+  }
+
+  bool hasRoom(const PendingLaunch& launch, const Moment& moment) const {
+    constexpr int64_t kMostBatches = 64;
+    const InFlight& work = moment.work;
+    if (work.batches == 0) {
+      return true;
+    }
+    const int64_t launches = window(moment);
+    // A host-bound job runs ahead of its few large kernels, and is fastest if it may.
+    const Nanos sharedQueue = isSideBySide() && !bidder_.neighbours().hasMoreUrgent
+                                  ? Turn<Env>::kLength
+                                  : QueueLimits::kSharedQueue;
+    return work.launches + work.openLaunches <= launches - QueueLimits::smallestBatch(launches) &&
+           work.batches < kMostBatches &&
+           work.onLane < QueueLimits(env_.budget().ceiling()).queue(moment.balance) &&
+           (!hasNeighbour() || work.leftOnLane < sharedQueue) &&
+           (!mustKeepQueueShort() || work.onLane + launch.cost <= QueueLimits::kShortQueue ||
+            work.onLane == 0ns);
+  }
+
+  /// How long after its last launch the process counts as having gone idle.
+  Nanos grace() const {
+    if (isSideBySide() && !bidder_.neighbours().isExcluded) {
+      return turn_.isHeld() ? DutyCycle::kHostBoundGrace : kTick;
+    }
+    return hasNeighbour() ? DutyCycle::kGrace : kTick;
+  }
+
+  Nanos idleAt(const Moment& moment) const {
+    const auto& [now, balance, work] = moment;
+    return std::max({now + work.longestLeft - (work.isDrained() ? grace() : 0ns),
+                     env_.history().busyUntil, launchedAt_}) +
+           grace();
+  }
+
+  /// Returns the time.
+  Nanos sealIdleBatches(const Threads& threads) {
+    env_.collect();
+    const Nanos now = env_.now();
+    const InFlight work = env_.inFlight(0, now);
+    if (std::exchange(launchesSeen_, work.openLaunches) != work.openLaunches ||
+        samplingMode_.isOn()) {
+      launchedAt_ = now;
+    }
+    const bool isQuiet = !threads.isLaunching && work.batches == 0 && now - launchedAt_ >= grace();
+    env_.sealOpenedBefore(isQuiet ? now : now - kTick);
+    return now;
+  }
+
+  void tendTurn(const Threads& threads, const Moment& moment) {
+    // Work that runs longer than this shares the card with the next holder.
+    constexpr Nanos kLongestHold = 250ms;
+    const auto& [now, balance, work] = moment;
+    const Nanos longestSilence =
+        threads.isLaunching ? kLongestHold : std::min(2 * work.duration + kTick, kLongestHold);
+    if (!threads.isLaunching && work.isDrained() && now >= idleAt(moment)) {
+      // A thread that is still in its wait has no CPU to run on, and may get none for many
+      // milliseconds. The card is kept for it only if its tenant would otherwise lose its share.
+      const Nanos lead = threads.isWaiting ? FairQueue::kLag / 2 : 0ns;
+      if (isSideBySide() || !dutyCycle_.isSteady() ||
+          now - idleAt(moment) >= DutyCycle::kSteadyGrace || !turn_.mayLinger(now, lead)) {
+        const bool isLight = !isSideBySide() && !threads.isWaiting;
+        turn_.release(now, isLight ? Reason::WentIdle : Reason::Paused);
+      }
+    } else if (now >= lastProgress() + longestSilence && hasNeighbour()) {
+      env_.sealOpenedBefore(now);
+      turn_.release(now, Reason::Paused);
+    } else {
+      turn_.renew(now, now + work.longestLeft);
+    }
+  }
+
+  void tendSideBySide(const Threads& threads, const Moment& moment) {
+    if (!threads.isLaunching && moment.work.isDrained() && moment.now >= idleAt(moment)) {
+      turn_.release(moment.now, Reason::Paused);
+    } else if (bidder_.bid().until > moment.now || !moment.work.isDrained()) {
+      renewSideBySide(moment.now);
+    }
+  }
+
+  Rest restAfter(const Threads& threads, const Moment& moment) {
+    const Nanos now = moment.now;
+    const bool isExcluded = isSideBySide() && bidder_.neighbours().isExcluded;
+    if (isExcluded) {
+      env_.stopJoining();
+    }
+    if (!turn_.isHeld() && isSideBySide() && bidder_.bid().until > now) {
+      return {isExcluded ? 2 * DutyCycle::kGrace : kTick, Rest::Until::Bell, bidder_.bell()};
+    }
+    if (!turn_.isHeld()) {
+      return {moment.work.isDrained() ? Nanos(1h) : kTick, Rest::Until::Launch};
+    }
+    const Nanos untilIdle = idleAt(moment) - now;
+    const Nanos shortest = threads.isLaunching || untilIdle < 0ns ? DutyCycle::kGrace : 20us;
+    return {hasNeighbour() ? std::clamp<Nanos>(untilIdle, shortest, 1ms) : kTick};
+  }
+
+  Env& env_;
+  Bidder<Env> bidder_{env_};
+  Turn<Env> turn_{env_, bidder_};
+  Exclusion exclusion_{env_.shareOwner().page, env_.now()};
   DutyCycle dutyCycle_;
+  SamplingMode samplingMode_;
+  Sampler sampler_{env_.seed()};
+  Dice dice_{env_.seed()};
+
+  Kind lastVerdict_ = Kind::Go;
+  Nanos ignoresExclusionUntil_{};
   Nanos launchedAt_{};
+  Nanos tickedAt_{};
   int64_t launchesSeen_ = 0;
-  Nanos tendedAt_{};
+  int64_t launchesCounted_ = 0;
   /// Launches in a row that were let past work which is not moving.
   unsigned stalls_ = 0;
   Nanos stalledAt_{};

@@ -20,6 +20,21 @@ class QueueLimits {
   static constexpr Nanos kSurprise = 1ms;
   static constexpr Nanos kLongestQueue = 80ms;
 
+  /// The most that a stream has queued while another tenant is about, and while that one is urgent
+  /// or light.
+  static constexpr Nanos kSharedQueue = 5ms;
+  static constexpr Nanos kShortQueue = 500us;
+
+  /// A batch is cut at about one of these lengths: where our events cost most; so that charges keep
+  /// up with the work; and so that another tenant need not wait.
+  static constexpr Nanos kLongestBatch = 8ms;
+  static constexpr Nanos kUsualBatch = 2ms;
+  static constexpr Nanos kShortBatch = 200us;
+
+  /// The driver blocks a launch behind about 1,020 others. A process that it blocks looks as if
+  /// the host held it back, so one that runs side by side stops short of that.
+  static constexpr int64_t kDriverQueue = 960;
+
   explicit QueueLimits(unsigned ceiling)
       : ceiling_(ceiling), rest_(std::max(kWholeCard - ceiling, 1U)) {}
 
@@ -29,6 +44,16 @@ class QueueLimits {
     constexpr int64_t kMost = 4096;
     return std::clamp(runTime(balance + kLongestPause * ceiling_ / kWholeCard) / kSurprise, kFewest,
                       kMost);
+  }
+
+  /// The same for a host-bound process whose work finishes on time. The small batches of `window`
+  /// would cost it a tenth of its speed. A process that its ceiling holds back saves little credit,
+  /// and so keeps the small window.
+  int64_t hostBoundWindow(Nanos balance) const {
+    constexpr Nanos kLittleCredit = 15ms;
+    constexpr Nanos kCreditPerLaunch = 25us;
+    return std::max(window(balance),
+                    std::min((balance - kLittleCredit) / kCreditPerLaunch, kDriverQueue));
   }
 
   /// A batch holds one to two times this, so that the card never runs dry.

@@ -13,8 +13,6 @@ namespace tranche {
 /// All of this goes through the tenant's own ledger.
 class CollectiveSync {
  public:
-  enum class Held { Not, ForTurn, ForCredit };
-
   explicit CollectiveSync(const TenantCard& tenant) : ledger_(*tenant.ledger), own_(*tenant.page) {}
 
   /// Call before the launch. Returns its number.
@@ -44,18 +42,23 @@ class CollectiveSync {
     });
   }
 
-  /// The word lapses unless it is given again, since this process may die or stop.
-  void tell(Held held, Nanos now) const {
-    constexpr Nanos kLapse = 50ms;
-    if (isInCollectives(own_, now)) {
-      own_.pausedUntil = held == Held::ForCredit ? (now + kLapse).count() : 0;
-      own_.queuedUntil = held == Held::ForTurn ? (now + kLapse).count() : 0;
-    }
-  }
+  /// These tell the tenant's other cards whether this one is held back, for credit or for a turn.
+  void noteRunning(Nanos now) const { markHeld(nullptr, now); }
+  void notePaused(Nanos now) const { markHeld(&own_.pausedUntil, now); }
+  void noteQueued(Nanos now) const { markHeld(&own_.queuedUntil, now); }
 
   bool isActive(Nanos now) const { return isInCollectives(own_, now); }
 
  private:
+  /// The mark expires after 50 ms, in case this process dies or is stopped.
+  void markHeld(const SharedTime* mark, Nanos now) const {
+    if (isInCollectives(own_, now)) {
+      for (SharedTime* until : {&own_.pausedUntil, &own_.queuedUntil}) {
+        *until = until == mark ? (now + 50ms).count() : 0;
+      }
+    }
+  }
+
   static bool isInCollectives(const LedgerCard& card, Nanos now) {
     return now - Nanos(card.collectiveAt.load(std::memory_order_relaxed)) < 1s;
   }
