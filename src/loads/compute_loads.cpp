@@ -124,10 +124,11 @@ Round jumping(const Rig& rig) {
   };
 }
 
-/// As eager PyTorch does, it leaves the card idle between kernels.
+/// As eager PyTorch does, it leaves the card idle between kernels. Steps of one length would fall
+/// in with a neighbour's slices, and then gain or lose a whole slice by a few microseconds.
 Round hostBound(const Rig& rig) {
-  return [&] {
-    for (int i = 0; i < 100; ++i) {
+  return [&rig, step = 0]() mutable {
+    for (int left = 60 + 20 * (step++ * 3 % 5); left > 0; --left) {
       rig.spin(5us, rig.stream());
       think(25us);
     }

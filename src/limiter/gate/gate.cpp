@@ -101,7 +101,8 @@ CUresult Gate::submitInNewBatch(const Route& route, const Work& work, DriverCall
 }
 
 void Gate::waitForTurn(const Route& route, uint64_t work) {
-  PendingLaunch launch{route.lane(), env_.costs().find(work).expected, waitEndedAt_};
+  PendingLaunch launch{
+      route.lane(), env_.costs().find(work).expected, {waitBeganAt_, waitEndedAt_}};
   for (bool hasClosed = false;;) {
     Verdict verdict{Kind::Go};
     {
@@ -169,7 +170,8 @@ bool Gate::shouldCloseBeforeWait(Nanos now) const {
   return isEndNeeded || closesEarned_.load(std::memory_order_relaxed) > 0;
 }
 
-CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call) {
+CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CUstream> awaited,
+                     DriverCall call) {
   constexpr int64_t kMostCloses = 16;
   const Nanos start = monotonicNow();
   if (shouldCloseBeforeWait(start)) {
@@ -177,15 +179,33 @@ CUresult Gate::await(EventClock& clock, const Streams& streams, DriverCall call)
     closeOwnBatches(clock, streams);
   }
   ++waiting_;
+  if (awaited && mode().takesTurns && mode().isShortOfCpu) {
+    sleepBeforeWait(*awaited == nullptr ? 0 : Route{clock, *awaited, streams}.lane());
+  }
   const CUresult status = call();
   --waiting_;
   const Nanos end = monotonicNow();
+  waitBeganAt_.store(start, std::memory_order_relaxed);
   waitEndedAt_.store(end, std::memory_order_relaxed);
   const Nanos waitPerClose = mode().isOnlyReported && !mode().isSideBySide ? 2ms : 250us;
   if (const int64_t earned = (end - start) / waitPerClose; earned > 0) {
     closesEarned_ = std::min(std::max<int64_t>(closesEarned_, 0) + earned, kMostCloses);
   }
   return status;
+}
+
+void Gate::sleepBeforeWait(uint64_t lane) {
+  const RelaxedCapture relaxed;
+  auto ask = [&] {
+    const Lock lock(mutex_);
+    return isStopped_ ? 0ns : policy_.sleepBeforeWait(lane);
+  };
+  // The estimates may be too long, so the sleep is taken in steps. The work may also never begin.
+  Nanos length = ask();
+  for (const Nanos end = monotonicNow() + length; length > 0ns;) {
+    sleepFor(std::min<Nanos>(length, 1ms));
+    length = std::min(ask(), end - monotonicNow());
+  }
 }
 
 void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {

@@ -46,8 +46,10 @@ class Gate {
   /// What the next such launch needs.
   LaunchCache::Entry cacheEntryFor(const Route& route, uint64_t work) const;
 
-  /// Makes a call that may wait for this thread's work in the current context.
-  CUresult await(EventClock& clock, const Streams& streams, DriverCall call);
+  /// Makes a call that may wait for this thread's work in the current context. `awaited` is set if
+  /// the call is sure to wait: to the stream, or to null for all streams.
+  CUresult await(EventClock& clock, const Streams& streams, std::optional<CUstream> awaited,
+                 DriverCall call);
 
   /// Call before the stream is destroyed.
   void forget(const Route& route);
@@ -76,6 +78,7 @@ class Gate {
   Opening plan(const Route& route, const Work& work, bool isCollective);
   void close(const Route& route);
   bool shouldCloseBeforeWait(Nanos now) const;
+  void sleepBeforeWait(uint64_t lane);
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
   void publishMode();
@@ -106,6 +109,7 @@ class Gate {
   std::atomic<int> launching_{0};
   std::atomic<int> waiting_{0};
   std::atomic<int64_t> launchesCounted_{0};
+  std::atomic<Nanos> waitBeganAt_{};
   std::atomic<Nanos> waitEndedAt_{};
 
   /// One while the tending thread sleeps until the next launch.

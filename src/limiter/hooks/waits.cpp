@@ -8,10 +8,22 @@
 namespace tranche {
 namespace {
 
-CUresult synchronise(const Call& call, auto... /*arguments*/) {
-  const CUresult status = awaitWork(call.process, call.proceed);
+CUresult synchronise(const Call& call, std::optional<CUstream> awaited) {
+  const CUresult status = awaitWork(call.process, awaited, call.proceed);
   call.process.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;
+}
+
+CUresult awaitStream(const Call& call, CUstream stream) {
+  return synchronise(call, call.stream(stream));
+}
+
+CUresult awaitEvent(const Call& call, CUevent /*event*/) {
+  return synchronise(call, std::nullopt);
+}
+
+CUresult awaitContext(const Call& call, CUcontext context = nullptr) {
+  return synchronise(call, context == nullptr ? std::optional<CUstream>(nullptr) : std::nullopt);
 }
 
 CUresult interrupt(const Call& call, auto... arguments) {
@@ -25,10 +37,10 @@ CUresult interruptDefaultStream(const Call& call, auto... /*arguments*/) {
 
 }  // namespace
 
-TRANCHE_HOOK_PTSZ(cuStreamSynchronize, synchronise);
-TRANCHE_HOOK(cuEventSynchronize, synchronise);
-TRANCHE_HOOK(cuCtxSynchronize, synchronise);
-TRANCHE_HOOK(cuCtxSynchronize_v2, synchronise);
+TRANCHE_HOOK_PTSZ(cuStreamSynchronize, awaitStream);
+TRANCHE_HOOK(cuEventSynchronize, awaitEvent);
+TRANCHE_HOOK(cuCtxSynchronize, awaitContext);
+TRANCHE_HOOK(cuCtxSynchronize_v2, awaitContext);
 
 TRANCHE_HOOK_PTDS(cuMemcpyHtoD_v2, interruptDefaultStream);
 TRANCHE_HOOK_PTDS(cuMemcpyDtoH_v2, interruptDefaultStream);

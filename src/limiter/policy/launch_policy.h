@@ -51,6 +51,14 @@ class LaunchPolicy {
                                            : QueueLimits::kUsualBatch};
   }
 
+  /// How long a thread may sleep before it waits for a lane's work, or for all work if `lane` is
+  /// zero. The driver spins in a wait. On a host with no idle core, the thread would use up its CPU
+  /// time there, and be off the CPU just when the card needs its next launch.
+  Nanos sleepBeforeWait(uint64_t lane) {
+    const InFlight work = observe(lane).work;
+    return (lane == 0 ? work.longestLeft : work.leftOnLane) - kOversleep;
+  }
+
   /// Does what is due while no launch comes by, and says when to call again.
   Rest onTick(const Threads& threads) {
     const Nanos now = sealIdleBatches(threads);
@@ -74,7 +82,8 @@ class LaunchPolicy {
     return {.isOnlyReported = isUnconstrained() || (isSideBySide() && !isCapped()),
             .isSamplingOnly = samplingMode_.isOn(),
             .takesTurns = hasNeighbour() && !isSideBySide(),
-            .isSideBySide = isSideBySide()};
+            .isSideBySide = isSideBySide(),
+            .isShortOfCpu = launchedAt_ < shortOfCpuUntil_};
   }
 
   void report(const Report& report) {
@@ -94,6 +103,7 @@ class LaunchPolicy {
 
   /// How often work is looked at when nobody is waiting for its end.
   static constexpr Nanos kTick = 10ms;
+  static constexpr Nanos kOversleep = 250us;
   /// Whatever the board says, a launch waits no longer than this for the card.
   static constexpr Nanos kLongestQueueing = 2s;
 
@@ -141,9 +151,7 @@ class LaunchPolicy {
     constexpr Nanos kOverdraft = 50ms;
     const auto& [now, balance, work] = moment;
     if (std::exchange(launch.isNew, false)) {
-      const Nanos idleSince = std::max({env_.history().busyUntil, launchedAt_, launch.waitEndedAt});
-      dutyCycle_.noteGap(work.isDrained() ? std::max(now - idleSince, 0ns) : 0ns,
-                         env_.history().busy);
+      noteGapBefore(launch, moment);
     }
     const bool isAwaited =
         env_.collectives().isAwaited(now) && balance - work.expected > -kOverdraft;
@@ -174,6 +182,18 @@ class LaunchPolicy {
     }
     reviewExclusion(now);
     return holdUntilAlone(launch, moment) ? Verdict{Kind::Poll, now + 100us} : go(now);
+  }
+
+  void noteGapBefore(const PendingLaunch& launch, const Moment& moment) {
+    const auto& [now, balance, work] = moment;
+    const Wait& wait = launch.lastWait;
+    const Nanos busyUntil = std::max(env_.history().busyUntil, launchedAt_);
+    dutyCycle_.noteGap(
+        work.isDrained() ? std::max(now - std::max(busyUntil, wait.ended), 0ns) : 0ns,
+        env_.history().busy);
+    if (work.isDrained() && wait.began < busyUntil && wait.ended > busyUntil + 1500us) {
+      shortOfCpuUntil_ = now + 2s;
+    }
   }
 
   /// A launch that starts before the excluded processes have left cannot be timed. That does not
@@ -210,7 +230,6 @@ class LaunchPolicy {
   /// While others wait the card must not stand idle, so the last stretch is spun as the driver
   /// spins.
   Verdict poll(Kind kind, const Moment& moment, Nanos early = 0ns) const {
-    constexpr Nanos kOversleep = 250us;
     const auto& [now, balance, work] = moment;
     const bool isOverdue = now - lastProgress() > work.duration + 1ms;
     const Nanos rest = mode().takesTurns && !isOverdue
@@ -490,6 +509,7 @@ class LaunchPolicy {
 
   Kind lastVerdict_ = Kind::Go;
   Nanos ignoresExclusionUntil_{};
+  Nanos shortOfCpuUntil_{};
   Nanos launchedAt_{};
   Nanos tickedAt_{};
   int64_t launchesSeen_ = 0;

@@ -8,12 +8,17 @@
 
 namespace tranche {
 
+/// A call in which the program may have waited for the card.
+struct Wait {
+  Nanos began{};
+  Nanos ended{};
+};
+
 struct PendingLaunch {
   /// Stands for its stream.
   uint64_t lane = 0;
   Nanos cost{};
-  /// When one of the program's waits for the card last returned.
-  Nanos waitEndedAt{};
+  Wait lastWait{};
 
   // The rest is what the policy remembers while the launch waits.
   bool isNew = true;
@@ -74,13 +79,15 @@ struct Rest {
 };
 
 /// What a launch or a wait needs to know of the policy without its lock.
-struct alignas(4) Mode {
+struct Mode {
   /// Whether no limit depends on the process's timings, so that they can be less exact.
-  bool isOnlyReported = false;
+  bool isOnlyReported : 1 = false;
   /// See SamplingMode.
-  bool isSamplingOnly = false;
-  bool takesTurns = false;
-  bool isSideBySide = false;
+  bool isSamplingOnly : 1 = false;
+  bool takesTurns : 1 = false;
+  bool isSideBySide : 1 = false;
+  /// See LaunchPolicy::sleepBeforeWait.
+  bool isShortOfCpu : 1 = false;
 };
 
 }  // namespace tranche

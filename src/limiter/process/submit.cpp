@@ -71,14 +71,15 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
   return status;
 }
 
-CUresult awaitWork(ProcessState& process, DriverCall call) {
+CUresult awaitWork(ProcessState& process, std::optional<CUstream> awaited, DriverCall call) {
   Context* context = process.cards.areGated() ? process.contexts.current() : nullptr;
-  return context == nullptr ? call()
-                            : context->card->gate().await(context->clock, process.streams, call);
+  return context == nullptr
+             ? call()
+             : context->card->gate().await(context->clock, process.streams, awaited, call);
 }
 
 CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call) {
-  return awaitWork(process, [&] {
+  return awaitWork(process, std::nullopt, [&] {
     process.streams.interrupt(stream);
     return call();
   });

@@ -55,8 +55,8 @@ enum class GraphUse { Upload, Launch };
 CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstream stream,
                   DriverCall call);
 
-/// Makes a call that may wait for work in flight.
-CUresult awaitWork(ProcessState& process, DriverCall call);
+/// Makes a call that may wait for work in flight. See Gate::await.
+CUresult awaitWork(ProcessState& process, std::optional<CUstream> awaited, DriverCall call);
 /// Makes a call that puts a wait or a host copy in `stream`.
 CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call);
 
