@@ -158,6 +158,9 @@ class Lab:
         rounds = []
         for number in range(self.rounds):
             first = number % copies * count
+            # A cap that has just been set has no savings yet, unlike one that a job starts with.
+            for worker, limits in zip(team.limited[first:], variants[0]):
+                worker.grant(limits)
             rounds.append(
                 [self.run(team.bare[first : first + count], self.seconds)]
                 + [self.run_limited(team.limited[first:], each, self.seconds) for each in variants]
@@ -198,13 +201,13 @@ def against_bare(lab, loads, variants):
 
 def side_by_side(lab, load, count):
     variants = {}
-    if count > 1:
-        variants["memory"] = [Limits()] * count, 97, 92
-        variants["burst"] = [Limits(share=100 // count)] * count, 97, 92
     if count in (1, 4):
         need = lab.need(load)[1]
         ceiling = min(math.ceil(1.25 * need), 99)
         variants[f"cap-{ceiling}-needs-{need:.1f}"] = [capped(ceiling)] * count, 93, 0
+    if count > 1:
+        variants["memory"] = [Limits()] * count, 97, 92
+        variants["burst"] = [Limits(share=100 // count)] * count, 97, 92
     return against_bare(lab, [load] * count, variants)
 
 

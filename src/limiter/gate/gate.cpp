@@ -203,7 +203,7 @@ void Gate::sleepBeforeWait(uint64_t lane) {
   // The estimates may be too long, so the sleep is taken in steps. The work may also never begin.
   Nanos length = ask();
   for (const Nanos end = monotonicNow() + length; length > 0ns;) {
-    sleepFor(std::min<Nanos>(length, 1ms));
+    sleepFor(std::min(length, CpuShortage::kLongestSleep));
     length = std::min(ask(), end - monotonicNow());
   }
 }

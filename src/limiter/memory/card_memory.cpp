@@ -114,7 +114,7 @@ void CardMemory::findOwnFigure(CUcontext context) {
 }
 
 void CardMemory::correct() {
-  correctedAt_ = monotonicNow();
+  const Nanos start = correctedAt_ = monotonicNow();
   pools_.refreshAll();
   const std::optional<Account::Quiet> quiet = account_.quiet();
   const std::optional<uint64_t> figure = quiet ? figure_.read() : std::nullopt;
@@ -123,6 +123,12 @@ void CardMemory::correct() {
   if (figure) {
     account_.correct(*quiet, *figure, exports_.inherited());
   }
+  correctionTook_ = monotonicNow() - start;
+}
+
+void CardMemory::correctIfDue() {
+  // NVML takes longer for each process on the card: 2 ms for eight.
+  correctIfOlderThan(std::clamp<Nanos>(500 * correctionTook_.load(), 250ms, 2s));
 }
 
 void CardMemory::correctIfOlderThan(Nanos age) {

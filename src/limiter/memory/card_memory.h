@@ -63,6 +63,8 @@ class CardMemory {
   std::optional<uint64_t> nvmlUsage() const { return figure_.read(); }
   void correct();
   void correctIfOlderThan(Nanos age);
+  /// For a job that only launches. It is held up for 1 part in 500 of its time, as a rule.
+  void correctIfDue();
   /// The driver will return memory at a synchronise.
   void expectRelease() { expectsRelease_ = true; }
   void afterSynchronise();
@@ -78,6 +80,7 @@ class CardMemory {
   Exports exports_;
   NvmlUsage figure_;
   std::atomic<Nanos> correctedAt_{};
+  std::atomic<Nanos> correctionTook_{};
   std::atomic<bool> expectsRelease_{false};
   std::atomic<bool> hasRefused_{false};
 };

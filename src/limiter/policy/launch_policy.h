@@ -1,5 +1,6 @@
 #pragma once
 
+#include "limiter/policy/cpu_shortage.h"
 #include "limiter/policy/duty_cycle.h"
 #include "limiter/policy/exclusion.h"
 #include "limiter/policy/queue_limits.h"
@@ -33,7 +34,9 @@ class LaunchPolicy {
     sampler_.count(batched - std::exchange(launchesCounted_, batched));
     // Each of our events adds a few microseconds to the work around it.
     const bool isSpared = mode().isOnlyReported || bidder_.isUrgent();
-    if (!mayJoin || sampler_.take(now, isSpared ? 4 : 1)) {
+    if (!mayJoin || sampler_.take(now, !isSpared       ? (isHostBound() ? 2 : 1)
+                                       : isHostBound() ? 12
+                                                       : 4)) {
       return {.isTimedAlone = true, .workAhead = work.expected};
     }
     const int64_t launches = window({now, env_.budget().balance(now), work});
@@ -52,11 +55,10 @@ class LaunchPolicy {
   }
 
   /// How long a thread may sleep before it waits for a lane's work, or for all work if `lane` is
-  /// zero. The driver spins in a wait. On a host with no idle core, the thread would use up its CPU
-  /// time there, and be off the CPU just when the card needs its next launch.
+  /// zero. The driver spins in a wait, which a process that is short of CPU cannot afford.
   Nanos sleepBeforeWait(uint64_t lane) {
     const InFlight work = observe(lane).work;
-    return (lane == 0 ? work.longestLeft : work.leftOnLane) - kOversleep;
+    return (lane == 0 ? work.longestLeft : work.leftOnLane) - cpuShortage_.wakeEarly();
   }
 
   /// Does what is due while no launch comes by, and says when to call again.
@@ -83,7 +85,7 @@ class LaunchPolicy {
             .isSamplingOnly = samplingMode_.isOn(),
             .takesTurns = hasNeighbour() && !isSideBySide(),
             .isSideBySide = isSideBySide(),
-            .isShortOfCpu = launchedAt_ < shortOfCpuUntil_};
+            .isShortOfCpu = cpuShortage_.isOn()};
   }
 
   void report(const Report& report) {
@@ -103,7 +105,6 @@ class LaunchPolicy {
 
   /// How often work is looked at when nobody is waiting for its end.
   static constexpr Nanos kTick = 10ms;
-  static constexpr Nanos kOversleep = 250us;
   /// Whatever the board says, a launch waits no longer than this for the card.
   static constexpr Nanos kLongestQueueing = 2s;
 
@@ -191,8 +192,8 @@ class LaunchPolicy {
     dutyCycle_.noteGap(
         work.isDrained() ? std::max(now - std::max(busyUntil, wait.ended), 0ns) : 0ns,
         env_.history().busy);
-    if (work.isDrained() && wait.began < busyUntil && wait.ended > busyUntil + 1500us) {
-      shortOfCpuUntil_ = now + 2s;
+    if (work.isDrained() && wait.ended > launchedAt_) {
+      cpuShortage_.noteWait(wait, busyUntil);
     }
   }
 
@@ -232,9 +233,11 @@ class LaunchPolicy {
   Verdict poll(Kind kind, const Moment& moment, Nanos early = 0ns) const {
     const auto& [now, balance, work] = moment;
     const bool isOverdue = now - lastProgress() > work.duration + 1ms;
-    const Nanos rest = mode().takesTurns && !isOverdue
-                           ? std::clamp<Nanos>(work.longestLeft - early - kOversleep, 0ns, 1ms)
-                           : std::clamp<Nanos>(work.expected / 8, isOverdue ? 100us : 10us, 1ms);
+    const Nanos rest =
+        mode().takesTurns && !isOverdue
+            ? std::clamp<Nanos>(work.longestLeft - early - cpuShortage_.wakeEarly(),
+                                cpuShortage_.isOn() ? 50us : 0us, cpuShortage_.longestSleep())
+            : std::clamp<Nanos>(work.expected / 8, isOverdue ? 100us : 10us, 1ms);
     return {kind, now + rest};
   }
 
@@ -318,7 +321,7 @@ class LaunchPolicy {
       }
       turn_.release(now, Reason::Yielded);
     }
-    const std::optional<Nanos> retryAt = turn_.request(now, launch.cost);
+    const std::optional<Nanos> retryAt = turn_.request(now, launch.cost, cpuShortage_.isOn());
     if (!retryAt || hasQueuedTooLong(launch, now)) {
       turn_.seize(now);
       return std::nullopt;
@@ -410,9 +413,10 @@ class LaunchPolicy {
     }
     const int64_t launches = window(moment);
     // A host-bound job runs ahead of its few large kernels, and is fastest if it may.
-    const Nanos sharedQueue = isSideBySide() && !bidder_.neighbours().hasMoreUrgent
-                                  ? Turn<Env>::kLength
-                                  : QueueLimits::kSharedQueue;
+    const Nanos sharedQueue =
+        (isSideBySide() || cpuShortage_.isOn()) && !bidder_.neighbours().hasMoreUrgent
+            ? Turn<Env>::kLength
+            : QueueLimits::kSharedQueue;
     return work.launches + work.openLaunches <= launches - QueueLimits::smallestBatch(launches) &&
            work.batches < kMostBatches &&
            work.onLane < QueueLimits(env_.budget().ceiling()).queue(moment.balance) &&
@@ -462,7 +466,7 @@ class LaunchPolicy {
       const Nanos lead = threads.isWaiting ? FairQueue::kLag / 2 : 0ns;
       if (isSideBySide() || !dutyCycle_.isSteady() ||
           now - idleAt(moment) >= DutyCycle::kSteadyGrace || !turn_.mayLinger(now, lead)) {
-        const bool isLight = !isSideBySide() && !threads.isWaiting;
+        const bool isLight = !isSideBySide() && !(threads.isWaiting && dutyCycle_.isSteady());
         turn_.release(now, isLight ? Reason::WentIdle : Reason::Paused);
       }
     } else if (now >= lastProgress() + longestSilence && hasNeighbour()) {
@@ -495,7 +499,7 @@ class LaunchPolicy {
     }
     const Nanos untilIdle = idleAt(moment) - now;
     const Nanos shortest = threads.isLaunching || untilIdle < 0ns ? DutyCycle::kGrace : 20us;
-    return {hasNeighbour() ? std::clamp<Nanos>(untilIdle, shortest, 1ms) : kTick};
+    return {hasNeighbour() ? std::clamp(untilIdle, shortest, cpuShortage_.longestSleep()) : kTick};
   }
 
   Env& env_;
@@ -503,13 +507,13 @@ class LaunchPolicy {
   Turn<Env> turn_{env_, bidder_};
   Exclusion exclusion_{env_.shareOwner().page, env_.now()};
   DutyCycle dutyCycle_;
+  CpuShortage cpuShortage_;
   SamplingMode samplingMode_;
   Sampler sampler_{env_.seed()};
   Dice dice_{env_.seed()};
 
   Kind lastVerdict_ = Kind::Go;
   Nanos ignoresExclusionUntil_{};
-  Nanos shortOfCpuUntil_{};
   Nanos launchedAt_{};
   Nanos tickedAt_{};
   int64_t launchesSeen_ = 0;

@@ -14,7 +14,7 @@ namespace tranche {
 /// never see the rest of the program's loop.
 class Sampler {
  public:
-  /// A sample costs the host about 15 us, with the batch that it cuts short.
+  /// A sample costs a PyTorch job about 60 us, with the batch that it cuts short.
   static constexpr Nanos kInterval = 4ms;
 
   explicit Sampler(uint64_t seed) : dice_(seed) {}
@@ -30,20 +30,23 @@ class Sampler {
   bool take(Nanos now, int64_t sparseness = 1) {
     // Long enough to see bursts and the waits between them as one rate.
     constexpr Nanos kRateSpan = 16 * kInterval;
-    if (now - countedSince_ >= kRateSpan) {
-      const int64_t perInterval = launches_ * kInterval / (now - countedSince_);
+    // A job that starts after a rest must not be sampled at the rest's rate for a whole span.
+    constexpr int kMostPerSpan = 24;
+    if (now - countedSince_ >= kRateSpan || samples_ >= kMostPerSpan) {
+      const int64_t perInterval = launches_ * kInterval / (now - countedSince_ + 1ns);
       // The more of its time a job spends launching, the less slack it has to hide samples in.
       constexpr int64_t kRelentless = 128;
       meanGap_ = std::clamp(perInterval * std::max(sparseness, 1 + perInterval / kRelentless),
                             kShortestGap, kLongestGap);
       untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;
-      launches_ = 0;
+      launches_ = samples_ = 0;
       countedSince_ = now;
     }
     if (untilSample_ > 0) {
       return false;
     }
     untilSample_ = randomGap();
+    ++samples_;
     return true;
   }
 
@@ -57,6 +60,7 @@ class Sampler {
   int64_t meanGap_ = kShortestGap;
   int64_t untilSample_ = 0;
   int64_t launches_ = 0;
+  int64_t samples_ = 0;
   Nanos countedSince_{};
 };
 

@@ -21,12 +21,14 @@ class Turn {
   bool isExcluding() const { return bidder_.activity().excludes != Excludes::Nobody; }
 
   /// Returns nothing if the turn is now ours, and otherwise when to ask again.
-  std::optional<Nanos> request(Nanos now, Nanos cost) {
+  std::optional<Nanos> request(Nanos now, Nanos cost, bool isShortOfCpu) {
     const auto visit = env_.board().visit();
     bidder_.setState(State::Waiting, now);
     bidder_.look(visit, now);
     const Bid* holder = ranking().holder;
-    const Nanos headStart = bidder_.isUrgent() ? kUrgentHeadStart : kHeadStart;
+    const Nanos headStart = isShortOfCpu         ? kAwakeBefore
+                            : bidder_.isUrgent() ? kUrgentHeadStart
+                                                 : kHeadStart;
     const bool isComingFree =
         holder == nullptr || (ranking().isHolderLeaving && holder->busyUntil <= now + headStart);
     if (!ranking().hasNeighbour || (isComingFree && !ranking().isNextAhead)) {
@@ -37,7 +39,8 @@ class Turn {
     const Nanos renewal = now + Bidder<Env>::kRenewal;
     if (holder == nullptr) {
       bidder_.ringNext(visit);
-    } else if (!ranking().isNextAhead && holder->busyUntil > now - kAwakeAfter) {
+    } else if (!ranking().isNextAhead && holder->busyUntil > now - kAwakeAfter &&
+               (!isShortOfCpu || ranking().isHolderLeaving)) {
       return std::min(renewal, holder->busyUntil - kAwakeBefore);
     }
     return renewal;
@@ -148,7 +151,8 @@ class Turn {
 
   static constexpr Nanos kExtension = 4ms;
   /// A wake-up can take 200 us. So the next in line stays awake from before the card should come
-  /// free until just after, and submits its work about as the holder's last launch ends.
+  /// free until just after, and submits its work about as the holder's last launch ends. One that
+  /// is short of CPU does not stay awake, and submits as soon as it wakes.
   static constexpr Nanos kAwakeBefore = 300us;
   static constexpr Nanos kAwakeAfter = 400us;
   static constexpr Nanos kHeadStart = 30us;

@@ -5,7 +5,7 @@ namespace {
 
 /// A job that only launches still takes memory, by routes that we may not know.
 void correctNowAndThen(ProcessState& process) {
-  process.cards.forEach([](Card& card) { card.memory().correctIfOlderThan(250ms); });
+  process.cards.forEach([](Card& card) { card.memory().correctIfDue(); });
 }
 
 Context* contextToCharge(ProcessState& process, CUstream stream) {
