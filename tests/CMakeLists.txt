@@ -23,6 +23,7 @@ function(tranche_test name)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(policy)
 
 add_executable(puppet
   programs/memory_orders.cpp programs/puppet.cpp programs/sharing_orders.cpp
@@ -45,7 +46,8 @@ tranche_test(process_test
   LIBRARIES test_host tranche_loads nlohmann_json::nlohmann_json)
 # Several busy processes each need a core now and then.
 tranche_test(sharing_test SERIAL
-  SOURCES process/chaos_test.cpp process/control_test.cpp process/sharing_test.cpp
+  SOURCES process/chaos_test.cpp process/control_test.cpp process/release_test.cpp
+    process/sharing_test.cpp
   LIBRARIES test_host nlohmann_json::nlohmann_json)
 add_subdirectory(loader)
 

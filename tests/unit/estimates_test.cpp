@@ -2,7 +2,7 @@
 
 #include "limiter/metering/batch.h"
 #include "limiter/metering/cost_table.h"
-#include "limiter/metering/sampler.h"
+#include "limiter/policy/sampler.h"
 #include "support/property.h"
 
 namespace tranche::test {
@@ -27,19 +27,32 @@ TEST(ArrayBytes, DoesNotWrap) {
   EXPECT_GE(arrayBytes(shape, 1), kBeyondAnyCard);
 }
 
+constexpr CostTable::Memory kMemory{.ofMean = 4, .ofPeak = 64};
+
 TEST(CostTable, TrustsALaunchToBeSmallOnlyAfterSeveralSamples) {
   const auto costs = std::make_unique<CostTable>();
   const uint64_t key = workKey(&costs, 128);
   EXPECT_EQ(costs->find(key).expected, CostTable::kUnknown);
-  costs->learn(key, 5ms);
-  costs->learn(key, 20us);
+  costs->learn(key, 5ms, kMemory);
+  costs->learn(key, 20us, kMemory);
   EXPECT_FALSE(costs->find(key).isSmall);
-  costs->learn(key, 20us);
+  costs->learn(key, 20us, kMemory);
   EXPECT_EQ(costs->find(key).expected, 20us);
   EXPECT_TRUE(costs->find(key).isSmall);
   EXPECT_FALSE(costs->find(workKey(&costs, 256)).isSmall);
-  costs->learn(key, 1ms);
+  costs->learn(key, 1ms, kMemory);
   EXPECT_FALSE(costs->find(key).isSmall);
+}
+
+TEST(CostTable, IgnoresATimeThatSeemsToIncludeAnotherProcessesSlice) {
+  const auto costs = std::make_unique<CostTable>();
+  const uint64_t key = workKey(&costs, 128);
+  for (const Nanos took : {2300us, 20us, 2300us, 2300us}) {
+    costs->learnUpperBound(key, took, kMemory);
+  }
+  EXPECT_EQ(costs->find(key).expected, 20us);
+  EXPECT_TRUE(costs->learnUpperBound(key, 40us, kMemory));
+  EXPECT_EQ(costs->find(key).expected, 30us);
 }
 
 TEST(Sampler, PicksEveryPartOfALoopThatLaunchesInBursts) {
@@ -56,6 +69,16 @@ TEST(Sampler, PicksEveryPartOfALoopThatLaunchesInBursts) {
   EXPECT_GT(fewest, most * 3 / 4);
 }
 
+TEST(Sampler, SoonPicksFewOfAJobThatStartsAfterARest) {
+  Sampler sampler(1);
+  int picks = 0;
+  for (Nanos now = 1h; now < 1h + 60ms; now += 25us) {
+    sampler.take(now) ? void(++picks) : sampler.count(1);
+  }
+  EXPECT_GT(picks, 10);
+  EXPECT_LT(picks, 60);
+}
+
 TEST(Batch, PaysForSparseLaunchesByEstimate) {
   const Batch batch{.launches = 10, .expected = 200us, .openedAt = 1s, .closedAt = 1s + 5ms};
   EXPECT_EQ(batch.usage(1s, 1s + 5010us).busy, 200us);
@@ -63,7 +86,8 @@ TEST(Batch, PaysForSparseLaunchesByEstimate) {
 
 TEST(Batch, DoesNotPayForTimeInWhichItsProcessWasStopped) {
   Batch batch{.sampled = 1, .launches = 1, .expected = 1ms, .openedAt = 1s, .closedAt = 1s + 5us};
-  batch.allowForHostStall(61s);
+  batch.endRecordedAt = 61s;
+  batch.allowForHostStall();
   EXPECT_EQ(batch.usage(1s, 61s + 5us).busy, 1ms);
 }
 

@@ -30,6 +30,12 @@ class Bidder {
 
   bool isHolding() const { return own_.bid.state == Bid::State::Holding; }
   bool isUrgent() const { return own_.bid.priority < kDefaultPriority; }
+  bool isHostBound() const { return own_.activity.bound == Activity::Bound::ByHost; }
+  /// Whether the process runs beside its neighbours without taking turns.
+  bool isSideBySide() const {
+    return isHostBound() && ranking_.hasNeighbour && !neighbours_.mustAllTakeTurns;
+  }
+  bool mustKeepQueueShort() const { return ranking_.mustKeepQueueShort && !isSideBySide(); }
 
   /// Also renews the bid.
   void setState(Bid::State state, Nanos now) {

@@ -73,6 +73,14 @@ struct ShareOwner {
   LedgerCard& page;
 };
 
+/// How things stand when the policy decides.
+struct Moment {
+  Nanos now;
+  /// The tenant's credit.
+  Nanos balance;
+  InFlight work;
+};
+
 template <typename Env>
 concept PolicyEnvironment = requires(Env& env, Nanos time, uint64_t lane) {
   { env.now() } -> std::same_as<Nanos>;

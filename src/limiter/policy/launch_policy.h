@@ -1,11 +1,12 @@
 #pragma once
 
+#include "limiter/policy/batch_planner.h"
 #include "limiter/policy/cpu_shortage.h"
 #include "limiter/policy/duty_cycle.h"
 #include "limiter/policy/exclusion.h"
 #include "limiter/policy/queue_limits.h"
-#include "limiter/policy/sampler.h"
 #include "limiter/policy/sampling_mode.h"
+#include "limiter/policy/stall_detector.h"
 #include "limiter/policy/turn.h"
 #include "limiter/policy/verdict.h"
 
@@ -25,34 +26,8 @@ class LaunchPolicy {
     return verdict;
   }
 
-  /// How to time the launch that has just been told to go. `mayJoin` says whether it is small
-  /// enough to share its events with others.
-  BatchPlan planBatch(bool mayJoin) {
-    const Nanos now = env_.now();
-    const InFlight work = env_.inFlight(0, now);
-    const int64_t batched = env_.history().batchedLaunches;
-    sampler_.count(batched - std::exchange(launchesCounted_, batched));
-    // Each of our events adds a few microseconds to the work around it.
-    const bool isSpared = mode().isOnlyReported || bidder_.isUrgent();
-    if (!mayJoin || sampler_.take(now, !isSpared       ? (isHostBound() ? 2 : 1)
-                                       : isHostBound() ? 12
-                                                       : 4)) {
-      return {.isTimedAlone = true, .workAhead = work.expected};
-    }
-    const int64_t launches = window({now, env_.budget().balance(now), work});
-    const int64_t smallest = QueueLimits::smallestBatch(launches);
-    // Random, so that batches do not fall in step with the program's loop.
-    const auto share = static_cast<int64_t>(dice_.between(smallest, 2 * smallest)) +
-                       (isSpared && !isSideBySide() ? smallest : 0);
-    const int64_t unused = launches - work.launches - work.openLaunches;
-    const int64_t size =
-        std::min(std::min(share, std::max(unused, smallest)) / (work.openBatches + 1),
-                 sampler_.untilSample());
-    return {.room = std::max<int64_t>(size - 1, 0),
-            .length = mustKeepQueueShort() ? QueueLimits::kShortBatch
-                      : isSpared           ? QueueLimits::kLongestBatch
-                                           : QueueLimits::kUsualBatch};
-  }
+  /// See BatchPlanner::plan.
+  BatchPlan planBatch(bool mayJoin) { return planner_.plan(mayJoin, mode().isOnlyReported); }
 
   /// How long a thread may sleep before it waits for a lane's work, or for all work if `lane` is
   /// zero. The driver spins in a wait, which a process that is short of CPU cannot afford.
@@ -108,23 +83,11 @@ class LaunchPolicy {
   /// Whatever the board says, a launch waits no longer than this for the card.
   static constexpr Nanos kLongestQueueing = 2s;
 
-  struct Moment {
-    Nanos now;
-    Nanos balance;
-    InFlight work;
-  };
-
   bool hasNeighbour() const { return bidder_.ranking().hasNeighbour; }
   bool isCapped() const { return env_.budget().ceiling() < kWholeCard; }
   /// Whether nothing limits its time, and nobody else wants any.
   bool isUnconstrained() const { return !isCapped() && !hasNeighbour(); }
-  bool isHostBound() const { return bidder_.activity().bound == Activity::Bound::ByHost; }
-  bool isSideBySide() const {
-    return isHostBound() && hasNeighbour() && !bidder_.neighbours().mustAllTakeTurns;
-  }
-  bool mustKeepQueueShort() const {
-    return bidder_.ranking().mustKeepQueueShort && !isSideBySide();
-  }
+  bool isSideBySide() const { return bidder_.isSideBySide(); }
 
   /// Pays for finished work, and accounts for the time since the last call.
   Moment observe(uint64_t lane) {
@@ -157,9 +120,9 @@ class LaunchPolicy {
     const bool isAwaited =
         env_.collectives().isAwaited(now) && balance - work.expected > -kOverdraft;
     launch.awaitedAt = isAwaited ? launch.awaitedAt.value_or(now) : std::optional<Nanos>();
-    if ((isAwaited && hasRoom(launch, moment) &&
+    if ((isAwaited && planner_.hasRoom(launch, moment) &&
          (turn_.isHeld() || now - *launch.awaitedAt > kTick)) ||
-        isStalled(launch, moment)) {
+        stalls_.isStalled(launch, moment, env_.history(), isCapped())) {
       return goRegardless(now);
     }
     if (const auto verdict = isAwaited ? std::nullopt : holdForCredit(launch, moment)) {
@@ -170,10 +133,11 @@ class LaunchPolicy {
       return pause(moment, now + 100us);
     }
     // Room comes first, so that a holder looks at the board once for each launch.
-    if (!hasRoom(launch, moment)) {
-      return poll(Kind::Poll, moment, mustKeepQueueShort() ? 0ns : QueueLimits::kSharedQueue / 2);
+    if (!planner_.hasRoom(launch, moment)) {
+      return poll(Kind::Poll, moment,
+                  bidder_.mustKeepQueueShort() ? 0ns : QueueLimits::kSharedQueue / 2);
     }
-    if (isHostBound() && (isSideBySide() || bidder_.bid().state == Bid::State::Idle)) {
+    if (bidder_.isHostBound() && (isSideBySide() || bidder_.bid().state == Bid::State::Idle)) {
       announceWork(now);
     }
     const std::optional<Verdict> verdict =
@@ -258,26 +222,6 @@ class LaunchPolicy {
 
   Nanos lastProgress() const { return std::max(env_.history().progressAt, launchedAt_); }
 
-  /// Work in flight may be waiting for the very launch that we hold back.
-  bool isStalled(PendingLaunch& launch, const Moment& moment) {
-    const auto& [now, balance, work] = moment;
-    // Other streams may be moving all the while.
-    if (std::exchange(launch.oldestSeen, work.oldestClosedAt) != work.oldestClosedAt) {
-      launch.movedAt = now;
-    }
-    stalls_ = env_.history().progressAt > stalledAt_ ? 0 : stalls_;
-    // Under a ceiling, what looks stalled may be one long kernel, and the queue must stay short.
-    const bool canHurry = !work.isRunning || !isCapped();
-    const Nanos patience =
-        QueueLimits::patience(work.duration) / (1 << (canHurry ? std::min(stalls_, 20U) : 0));
-    if (work.batches == 0 || now - launch.movedAt <= patience) {
-      return false;
-    }
-    ++stalls_;
-    stalledAt_ = now;
-    return true;
-  }
-
   std::optional<Verdict> holdForCredit(PendingLaunch& launch, const Moment& moment) {
     const Nanos now = moment.now;
     const unsigned ceiling = env_.budget().ceiling();
@@ -292,7 +236,8 @@ class LaunchPolicy {
       // With nothing in flight the debt is final. Whoever has waited it out goes, even if a sibling
       // has run up more meanwhile; otherwise one could starve the other.
       // Beside a light tenant, many short pauses leave the card free more often when it comes.
-      const Nanos shortest = mustKeepQueueShort() ? 0ns : QueueLimits(ceiling).shortestPause();
+      const Nanos shortest =
+          bidder_.mustKeepQueueShort() ? 0ns : QueueLimits(ceiling).shortestPause();
       launch.pauseEnds = std::max(env_.budget().debtPaidAt(), now + shortest);
       launch.pausedAtCeiling = ceiling;
     }
@@ -391,40 +336,6 @@ class LaunchPolicy {
     }
   }
 
-  /// How many launches may be in flight.
-  int64_t window(const Moment& moment) const {
-    const auto& [now, balance, work] = moment;
-    const QueueLimits limits(env_.budget().ceiling());
-    // Each of the other processes may have a slice before our work's next one.
-    const Nanos usualWait = 3ms * (1 + bidder_.neighbours().interleaved.processes);
-    const bool isOnTime =
-        work.batches == 0 || now - std::max(work.oldestClosedAt, env_.history().progressAt) <
-                                 usualWait + 2 * work.expected;
-    const int64_t launches =
-        isHostBound() && isOnTime ? limits.hostBoundWindow(balance) : limits.window(balance);
-    return isSideBySide() ? std::min(launches, QueueLimits::kDriverQueue) : launches;
-  }
-
-  bool hasRoom(const PendingLaunch& launch, const Moment& moment) const {
-    constexpr int64_t kMostBatches = 64;
-    const InFlight& work = moment.work;
-    if (work.batches == 0) {
-      return true;
-    }
-    const int64_t launches = window(moment);
-    // A host-bound job runs ahead of its few large kernels, and is fastest if it may.
-    const Nanos sharedQueue =
-        (isSideBySide() || cpuShortage_.isOn()) && !bidder_.neighbours().hasMoreUrgent
-            ? Turn<Env>::kLength
-            : QueueLimits::kSharedQueue;
-    return work.launches + work.openLaunches <= launches - QueueLimits::smallestBatch(launches) &&
-           work.batches < kMostBatches &&
-           work.onLane < QueueLimits(env_.budget().ceiling()).queue(moment.balance) &&
-           (!hasNeighbour() || work.leftOnLane < sharedQueue) &&
-           (!mustKeepQueueShort() || work.onLane + launch.cost <= QueueLimits::kShortQueue ||
-            work.onLane == 0ns);
-  }
-
   /// How long after its last launch the process counts as having gone idle.
   Nanos grace() const {
     if (isSideBySide() && !bidder_.neighbours().isExcluded) {
@@ -435,9 +346,8 @@ class LaunchPolicy {
 
   Nanos idleAt(const Moment& moment) const {
     const auto& [now, balance, work] = moment;
-    return std::max({now + work.longestLeft - (work.isDrained() ? grace() : 0ns),
-                     env_.history().busyUntil, launchedAt_}) +
-           grace();
+    const Nanos lastBusy = std::max(env_.history().busyUntil, launchedAt_);
+    return (work.isDrained() ? lastBusy : std::max(lastBusy, now + work.longestLeft)) + grace();
   }
 
   /// Returns the time.
@@ -509,18 +419,14 @@ class LaunchPolicy {
   DutyCycle dutyCycle_;
   CpuShortage cpuShortage_;
   SamplingMode samplingMode_;
-  Sampler sampler_{env_.seed()};
-  Dice dice_{env_.seed()};
+  StallDetector stalls_;
+  BatchPlanner<Env> planner_{env_, bidder_, cpuShortage_};
 
   Kind lastVerdict_ = Kind::Go;
   Nanos ignoresExclusionUntil_{};
   Nanos launchedAt_{};
   Nanos tickedAt_{};
   int64_t launchesSeen_ = 0;
-  int64_t launchesCounted_ = 0;
-  /// Launches in a row that were let past work which is not moving.
-  unsigned stalls_ = 0;
-  Nanos stalledAt_{};
 };
 
 }  // namespace tranche
