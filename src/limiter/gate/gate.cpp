@@ -162,20 +162,18 @@ Gate::Opening Gate::plan(const Route& route, const Work& work, bool isCollective
 }
 
 // A batch left open over a wait is charged by estimate, which a rare long launch would slip past.
-// Closing it costs about 5 us, so that is paid for out of the time that waits have been taking.
-bool Gate::shouldCloseBeforeWait(Nanos now) const {
-  // Its end is when the card can be handed on, and shows how long the program was delayed.
-  const bool isEndNeeded =
-      mode().takesTurns || (mode().isSideBySide && now - closedForWaitAt_.load() > 2ms);
-  return isEndNeeded || closesEarned_.load(std::memory_order_relaxed) > 0;
+// Its end also shows how long neighbours delayed the program. Closing it and opening the next
+// costs the host up to 40 us, so a process earns each close with this much waiting.
+Nanos Gate::waitPerClose() const {
+  return mode().isSideBySide ? 500us : mode().isOnlyReported ? 2ms : 250us;
 }
 
 CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CUstream> awaited,
                      DriverCall call) {
   constexpr int64_t kMostCloses = 16;
   const Nanos start = monotonicNow();
-  if (shouldCloseBeforeWait(start)) {
-    closedForWaitAt_.store(start, std::memory_order_relaxed);
+  // A holder's end is when the card can be handed on.
+  if (mode().takesTurns || waitingSaved_.load(std::memory_order_relaxed) >= waitPerClose()) {
     closeOwnBatches(clock, streams);
   }
   ++waiting_;
@@ -187,10 +185,8 @@ CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CU
   const Nanos end = monotonicNow();
   waitBeganAt_.store(start, std::memory_order_relaxed);
   waitEndedAt_.store(end, std::memory_order_relaxed);
-  const Nanos waitPerClose = mode().isOnlyReported && !mode().isSideBySide ? 2ms : 250us;
-  if (const int64_t earned = (end - start) / waitPerClose; earned > 0) {
-    closesEarned_ = std::min(std::max<int64_t>(closesEarned_, 0) + earned, kMostCloses);
-  }
+  waitingSaved_.store(std::min(waitingSaved_.load() + end - start, kMostCloses * waitPerClose()),
+                      std::memory_order_relaxed);
   return status;
 }
 
@@ -219,7 +215,7 @@ void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
     const RelaxedCapture relaxed;
     const InContext inContext(clock.context());
     close({clock, stream, streams});
-    --closesEarned_;
+    waitingSaved_ = std::max(waitingSaved_.load() - waitPerClose(), 0ns);
   }
 }
 

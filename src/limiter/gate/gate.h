@@ -77,7 +77,7 @@ class Gate {
   void sleepAfter(const Verdict& verdict) const;
   Opening plan(const Route& route, const Work& work, bool isCollective);
   void close(const Route& route);
-  bool shouldCloseBeforeWait(Nanos now) const;
+  Nanos waitPerClose() const;
   void sleepBeforeWait(uint64_t lane);
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
@@ -95,8 +95,8 @@ class Gate {
 
   /// Keeps a stream alive while its batch is closed from a call that does not name it.
   Mutex streamsMutex_;
-  std::atomic<int64_t> closesEarned_{0};
-  std::atomic<Nanos> closedForWaitAt_{};
+  /// See waitPerClose.
+  std::atomic<Nanos> waitingSaved_{};
 
   Mutex mutex_;
   CardEnvironment env_;

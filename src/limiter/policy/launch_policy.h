@@ -360,7 +360,7 @@ class LaunchPolicy {
       launchedAt_ = now;
     }
     const bool isQuiet = !threads.isLaunching && work.batches == 0 && now - launchedAt_ >= grace();
-    env_.sealOpenedBefore(isQuiet ? now : now - kTick);
+    env_.sealOpenedBefore(isQuiet ? now : now - (isSideBySide() ? 2 : 1) * kTick);
     return now;
   }
 
