@@ -38,7 +38,7 @@ add_library(test_host STATIC support/host.cpp)
 target_compile_definitions(test_host PUBLIC
   TRANCHE_BUILD_DIR="${PROJECT_BINARY_DIR}" TRANCHE_DEPS_DIR="${TRANCHE_DEPS_DIR}"
   TRANCHE_CMAKE="${CMAKE_COMMAND}" TRANCHE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(test_host PUBLIC tranche_child sim_machine GTest::gmock)
+target_link_libraries(test_host PUBLIC tranche_util sim_machine GTest::gmock)
 
 tranche_test(process_test
   SOURCES process/bench_test.cpp process/compute_test.cpp process/memory_test.cpp

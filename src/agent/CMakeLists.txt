@@ -20,14 +20,14 @@ target_include_directories(kubelet_protocols SYSTEM PUBLIC ${generated})
 target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprotobuf)
 
 add_library(tranche_agent STATIC
-  agent.cpp audit.cpp cdi.cpp checkpoint.cpp doorman.cpp driver_files.cpp files.cpp gpus.cpp
-  injection.cpp keeper.cpp kubelet.cpp last_word.cpp local_pod.cpp metrics.cpp payload.cpp
-  processes.cpp publisher.cpp reconciler.cpp resizing.cpp tenant.cpp tenant_files.cpp)
+  agent.cpp audit/audit.cpp inject/cdi.cpp device_plugin/checkpoint.cpp device_plugin/plugin_handler.cpp inject/driver_files.cpp ../util/files.cpp devices/gpus.cpp
+  inject/injection.cpp audit/enforcer.cpp device_plugin/kubelet.cpp node/booking_check.cpp node/local_pod.cpp metrics.cpp inject/payload.cpp
+  audit/processes.cpp devices/publisher.cpp node/reconciler.cpp node/resizing.cpp node/tenant.cpp node/tenant_files.cpp)
 target_link_libraries(tranche_agent
   PUBLIC tranche_http tranche_kube tranche_nvml PRIVATE kubelet_protocols tranche_metrics yaml-cpp)
 
 add_executable(tranche-agent main.cpp)
-target_link_libraries(tranche-agent PRIVATE tranche_agent tranche_program)
+target_link_libraries(tranche-agent PRIVATE tranche_agent tranche_daemon)
 set_target_properties(tranche-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
 add_dependencies(tranche-agent tranche)
 install(TARGETS tranche-agent RUNTIME DESTINATION bin)

@@ -4,10 +4,10 @@
 
 #include "agent/metrics.h"
 #include "base/environment.h"
-#include "base/lists.h"
 #include "kube/backoff.h"
 #include "kube/keys.h"
 #include "metrics/printer.h"
+#include "util/lists.h"
 
 namespace tranche::agent {
 namespace {

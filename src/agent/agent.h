@@ -3,12 +3,12 @@
 #include <list>
 #include <thread>
 
-#include "agent/doorman.h"
-#include "agent/health.h"
-#include "agent/keeper.h"
-#include "agent/kubelet.h"
-#include "agent/publisher.h"
-#include "agent/reconciler.h"
+#include "agent/audit/enforcer.h"
+#include "agent/device_plugin/kubelet.h"
+#include "agent/device_plugin/plugin_handler.h"
+#include "agent/devices/health.h"
+#include "agent/devices/publisher.h"
+#include "agent/node/reconciler.h"
 #include "kube/watch.h"
 
 namespace tranche::agent {

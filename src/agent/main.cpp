@@ -3,9 +3,9 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/agent.h"
-#include "base/failure.h"
-#include "program/program.h"
+#include "daemon/daemon.h"
 #include "sim/settings.h"
+#include "util/failure.h"
 
 namespace tranche::agent {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "agent/audit.h"
+#include "agent/audit/audit.h"
 
 namespace tranche::agent {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "agent/injection.h"
-#include "agent/node_state.h"
-#include "base/guarded.h"
+#include "agent/inject/injection.h"
+#include "agent/node/node_state.h"
 #include "kube/events.h"
+#include "util/guarded.h"
 
 namespace tranche::agent {
 

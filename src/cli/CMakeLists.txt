@@ -7,22 +7,14 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${passed_calls})
 file(READ ${passed_calls} passed_calls)
 file(CONFIGURE OUTPUT passed_calls.inc CONTENT "R\"text(@passed_calls@)text\"" @ONLY)
 
-add_library(tranche_child STATIC child.cpp)
-target_link_libraries(tranche_child PUBLIC tranche_base)
-
-add_library(tranche_trace STATIC replay/table.cpp replay/trace.cpp)
-target_link_libraries(tranche_trace PUBLIC tranche_placement tranche_state PRIVATE fmt::fmt-header-only)
-
 add_executable(tranche
-  census.cpp doctor.cpp limit_flags.cpp load.cpp main.cpp observe.cpp program.cpp run.cpp
-  set.cpp status.cpp tenant_files.cpp top.cpp top_view.cpp unknown_calls.cpp
-  bench/bench.cpp bench/crowd.cpp bench/demo.cpp bench/lab.cpp bench/measures.cpp
-  bench/sharing.cpp bench/side_by_side.cpp bench/worker.cpp replay/replay.cpp)
+  doctor.cpp limit_flags.cpp load.cpp main.cpp observe.cpp run.cpp set.cpp status.cpp top.cpp
+  top_view.cpp unknown_calls.cpp)
 target_include_directories(tranche PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(tranche PRIVATE TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tranche PRIVATE
-  tranche_child tranche_loads tranche_nvml tranche_state tranche_trace CLI11::CLI11
-  nlohmann_json::nlohmann_json ${NCURSES_LIBRARY} ${TINFO_LIBRARY})
+  tranche_bench tranche_replay CLI11::CLI11 nlohmann_json::nlohmann_json
+  ${NCURSES_LIBRARY} ${TINFO_LIBRARY})
 target_link_options(tranche PRIVATE -static-libstdc++ -static-libgcc)
 set_target_properties(tranche PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
 add_dependencies(tranche limiter sim_cuda sim_nvml)

@@ -6,16 +6,16 @@
 #include <fstream>
 #include <functional>
 
-#include "base/failure.h"
-#include "base/installation.h"
-#include "cli/bench/lab.h"
-#include "cli/bench/worker.h"
-#include "cli/census.h"
-#include "cli/tenant_files.h"
+#include "bench/lab.h"
+#include "bench/worker.h"
 #include "cli/unknown_calls.h"
+#include "host/run_files.h"
+#include "host/usage_sampler.h"
 #include "state/board.h"
 #include "state/hami_variables.h"
 #include "state/units.h"
+#include "util/failure.h"
+#include "util/installation.h"
 
 namespace tranche::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/limit_flags.h"
 
-#include "base/failure.h"
 #include "state/units.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <csignal>
 
-#include "base/failure.h"
 #include "loads/compute_loads.h"
 #include "state/units.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 

@@ -2,18 +2,18 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/failure.h"
-#include "cli/bench/bench.h"
-#include "cli/bench/demo.h"
-#include "cli/bench/worker.h"
-#include "cli/completion.h"
+#include "bench/bench.h"
+#include "bench/demo.h"
+#include "bench/worker.h"
 #include "cli/doctor.h"
 #include "cli/load.h"
-#include "cli/replay/replay.h"
 #include "cli/run.h"
 #include "cli/set.h"
 #include "cli/status.h"
 #include "cli/top.h"
+#include "replay/replay.h"
+#include "util/completion.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 namespace {

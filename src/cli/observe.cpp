@@ -7,9 +7,9 @@
 #include <cmath>
 #include <csignal>
 
-#include "base/failure.h"
 #include "state/ledger.h"
 #include "state/units.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 namespace {

@@ -6,15 +6,15 @@
 #include <algorithm>
 
 #include "base/environment.h"
-#include "base/failure.h"
-#include "base/installation.h"
-#include "cli/census.h"
 #include "cli/observe.h"
-#include "cli/program.h"
-#include "cli/tenant_files.h"
+#include "host/preload_check.h"
+#include "host/run_files.h"
+#include "host/usage_sampler.h"
 #include "nvml/inventory.h"
 #include "state/hami_variables.h"
 #include "state/units.h"
+#include "util/failure.h"
+#include "util/installation.h"
 
 namespace tranche::cli {
 namespace {

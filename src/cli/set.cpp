@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
-#include "base/failure.h"
 #include "base/file.h"
-#include "cli/census.h"
 #include "cli/status.h"
-#include "cli/tenant_files.h"
+#include "host/run_files.h"
+#include "host/usage_sampler.h"
 #include "state/units.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/census.h"
+#include "host/usage_sampler.h"
 
 namespace tranche::cli {
 

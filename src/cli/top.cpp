@@ -5,8 +5,8 @@
 
 #include <clocale>
 
-#include "base/failure.h"
 #include "cli/top_view.h"
+#include "util/failure.h"
 
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1

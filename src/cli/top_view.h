@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/census.h"
+#include "host/usage_sampler.h"
 
 namespace tranche::cli {
 

@@ -9,7 +9,7 @@
 #include "abi/cuda_calls.h"
 #include "abi/export.h"
 #include "base/elf_object.h"
-#include "base/failure.h"
+#include "util/failure.h"
 
 namespace tranche::cli {
 namespace {

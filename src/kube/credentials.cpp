@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/lists.h"
 #include "kube/yaml.h"
+#include "util/lists.h"
 
 namespace tranche::kube {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "base/lists.h"
 #include "kube/json.h"
+#include "util/lists.h"
 
 namespace tranche::kube {
 namespace {

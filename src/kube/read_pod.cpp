@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
-#include "base/lists.h"
 #include "kube/keys.h"
 #include "kube/quantity.h"
 #include "kube/readers.h"
 #include "kube/resources.h"
+#include "util/lists.h"
 
 namespace tranche::kube {
 namespace {

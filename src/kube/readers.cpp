@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "base/lists.h"
 #include "kube/keys.h"
 #include "kube/quantity.h"
+#include "util/lists.h"
 
 namespace tranche::kube {
 namespace {

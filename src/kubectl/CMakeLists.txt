@@ -1,6 +1,6 @@
 add_library(tranche_kubectl STATIC
   doctor.cpp explain.cpp kubectl.cpp resize.cpp signs.cpp survey.cpp top.cpp)
-target_link_libraries(tranche_kubectl PUBLIC tranche_books tranche_child fmt::fmt-header-only Threads::Threads)
+target_link_libraries(tranche_kubectl PUBLIC tranche_cluster tranche_util fmt::fmt-header-only Threads::Threads)
 
 add_executable(kubectl-tranche main.cpp)
 target_compile_definitions(kubectl-tranche PRIVATE TRANCHE_VERSION="${PROJECT_VERSION}")

@@ -3,10 +3,10 @@
 #include <functional>
 #include <set>
 
-#include "base/failure.h"
 #include "kube/keys.h"
 #include "kubectl/signs.h"
 #include "kubectl/text.h"
+#include "util/failure.h"
 
 namespace tranche::kubectl {
 namespace {

@@ -1,9 +1,9 @@
 #include "kubectl/explain.h"
 
-#include "base/lists.h"
+#include "cluster/pending.h"
 #include "kube/keys.h"
 #include "kubectl/text.h"
-#include "scheduler/pending.h"
+#include "util/lists.h"
 
 namespace tranche::kubectl {
 namespace {

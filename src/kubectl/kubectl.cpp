@@ -1,9 +1,9 @@
 #include "kubectl/kubectl.h"
 
-#include "base/failure.h"
-#include "base/lists.h"
-#include "cli/child.h"
 #include "kube/formats.h"
+#include "util/child.h"
+#include "util/failure.h"
+#include "util/lists.h"
 
 namespace tranche::kubectl {
 namespace {

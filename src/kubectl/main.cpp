@@ -1,12 +1,12 @@
 #include <CLI/CLI.hpp>
 
-#include "base/failure.h"
-#include "cli/completion.h"
 #include "kubectl/doctor.h"
 #include "kubectl/explain.h"
 #include "kubectl/resize.h"
 #include "kubectl/text.h"
 #include "kubectl/top.h"
+#include "util/completion.h"
+#include "util/failure.h"
 
 namespace tranche::kubectl {
 namespace {

@@ -4,11 +4,11 @@
 #include <fmt/ranges.h>
 
 #include "base/clock.h"
-#include "base/failure.h"
 #include "base/random.h"
 #include "kube/keys.h"
 #include "kubectl/survey.h"
 #include "state/units.h"
+#include "util/failure.h"
 
 namespace tranche::kubectl {
 namespace {

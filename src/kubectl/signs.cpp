@@ -1,8 +1,8 @@
 #include "kubectl/signs.h"
 
-#include "base/lists.h"
 #include "kube/keys.h"
 #include "kube/resources.h"
+#include "util/lists.h"
 
 namespace tranche::kubectl {
 

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "base/failure.h"
+#include "util/failure.h"
 
 namespace tranche::kubectl {
 namespace {

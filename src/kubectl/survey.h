@@ -1,8 +1,8 @@
 #pragma once
 
+#include "cluster/cluster_state.h"
 #include "kube/readers.h"
 #include "kubectl/kubectl.h"
-#include "scheduler/books.h"
 
 namespace tranche::kubectl {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "base/failure.h"
-#include "base/installation.h"
+#include "util/failure.h"
+#include "util/installation.h"
 
 namespace tranche {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "base/lists.h"
 #include "placement/topology.h"
+#include "util/lists.h"
 
 namespace tranche::placement {
 namespace {

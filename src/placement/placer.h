@@ -5,7 +5,7 @@
 
 #include "placement/booking.h"
 #include "placement/fit.h"
-#include "placement/outlook.h"
+#include "placement/pack_model.h"
 
 namespace tranche::placement {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/lists.h"
+#include "util/lists.h"
 
 namespace tranche::placement {
 namespace {

@@ -1,6 +1,6 @@
 #include "placement/preemption.h"
 
-#include "base/lists.h"
+#include "util/lists.h"
 
 namespace tranche::placement {
 namespace {

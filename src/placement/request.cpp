@@ -1,6 +1,6 @@
 #include "placement/request.h"
 
-#include "base/lists.h"
+#include "util/lists.h"
 
 namespace tranche::placement {
 namespace {

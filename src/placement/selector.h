@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/lists.h"
+#include "util/lists.h"
 
 namespace tranche::placement {
 

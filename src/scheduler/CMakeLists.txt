@@ -1,15 +1,10 @@
-add_library(tranche_books STATIC books.cpp pending.cpp)
-target_link_libraries(tranche_books PUBLIC tranche_objects PRIVATE fmt::fmt-header-only)
+add_library(tranche_scheduler STATIC
+  admission.cpp arguments.cpp extender.cpp leadership.cpp metrics.cpp mirror.cpp planner.cpp
+  resizing.cpp room.cpp service.cpp waking.cpp webhook.cpp writes.cpp)
+target_link_libraries(tranche_scheduler
+  PUBLIC tranche_cluster tranche_http tranche_kube tranche_metrics PRIVATE OpenSSL::Crypto)
 
-if(TRANCHE_KUBERNETES)
-  add_library(tranche_scheduler STATIC
-    admission.cpp arguments.cpp extender.cpp leadership.cpp metrics.cpp mirror.cpp planner.cpp
-    resizing.cpp room.cpp service.cpp waking.cpp webhook.cpp writes.cpp)
-  target_link_libraries(tranche_scheduler
-    PUBLIC tranche_books tranche_http tranche_kube tranche_metrics PRIVATE OpenSSL::Crypto)
-
-  add_executable(tranche-scheduler main.cpp)
-  target_link_libraries(tranche-scheduler PRIVATE tranche_scheduler tranche_program)
-  set_target_properties(tranche-scheduler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
-  install(TARGETS tranche-scheduler RUNTIME DESTINATION bin)
-endif()
+add_executable(tranche-scheduler main.cpp)
+target_link_libraries(tranche-scheduler PRIVATE tranche_scheduler tranche_daemon)
+set_target_properties(tranche-scheduler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TRANCHE_BIN_DIR})
+install(TARGETS tranche-scheduler RUNTIME DESTINATION bin)

@@ -2,13 +2,13 @@
 
 #include <functional>
 
-#include "base/guarded.h"
 #include "http/server.h"
 #include "kube/device_config.h"
 #include "kube/events.h"
 #include "scheduler/leadership.h"
 #include "scheduler/planner.h"
-#include "scheduler/tally.h"
+#include "scheduler/request_metrics.h"
+#include "util/guarded.h"
 
 namespace tranche::scheduler {
 

@@ -1,9 +1,9 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include "base/failure.h"
-#include "program/program.h"
+#include "daemon/daemon.h"
 #include "scheduler/service.h"
+#include "util/failure.h"
 
 namespace tranche::scheduler {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "base/guarded.h"
+#include "cluster/cluster_state.h"
 #include "kube/device_config.h"
-#include "scheduler/books.h"
-#include "scheduler/tally.h"
+#include "scheduler/request_metrics.h"
+#include "util/guarded.h"
 
 namespace tranche::scheduler {
 

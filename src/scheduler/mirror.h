@@ -3,11 +3,11 @@
 #include <atomic>
 #include <list>
 
-#include "base/guarded.h"
+#include "cluster/cluster_state.h"
 #include "kube/device_config.h"
 #include "kube/events.h"
 #include "kube/watch.h"
-#include "scheduler/books.h"
+#include "util/guarded.h"
 
 namespace tranche::scheduler {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/books.h"
-#include "scheduler/pending.h"
+#include "cluster/cluster_state.h"
+#include "cluster/pending.h"
 
 namespace tranche::scheduler {
 

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cluster/pending.h"
 #include "kube/keys.h"
 #include "placement/growth.h"
-#include "scheduler/pending.h"
 
 namespace tranche::scheduler {
 namespace {

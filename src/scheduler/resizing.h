@@ -1,8 +1,8 @@
 // Rules on requests to resize running containers. No I/O.
 #pragma once
 
+#include "cluster/cluster_state.h"
 #include "kube/json.h"
-#include "scheduler/books.h"
 
 namespace tranche::scheduler {
 

@@ -1,8 +1,8 @@
 #include "scheduler/room.h"
 
-#include "base/lists.h"
+#include "cluster/pending.h"
 #include "placement/preemption.h"
-#include "scheduler/pending.h"
+#include "util/lists.h"
 
 namespace tranche::scheduler {
 namespace {

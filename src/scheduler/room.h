@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "cluster/cluster_state.h"
 #include "placement/placer.h"
-#include "scheduler/books.h"
 
 namespace tranche::scheduler {
 

@@ -1,6 +1,6 @@
 #include "scheduler/waking.h"
 
-#include "scheduler/pending.h"
+#include "cluster/pending.h"
 
 namespace tranche::scheduler {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "scheduler/books.h"
+#include "cluster/cluster_state.h"
 
 namespace tranche::scheduler {
 

@@ -2,7 +2,7 @@
 
 #include "http/server.h"
 #include "scheduler/admission.h"
-#include "scheduler/tally.h"
+#include "scheduler/request_metrics.h"
 
 namespace tranche::scheduler {
 

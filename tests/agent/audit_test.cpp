@@ -1,5 +1,5 @@
 // The audit, over a made-up /proc.
-#include "agent/audit.h"
+#include "agent/audit/audit.h"
 
 #include <sys/stat.h>
 
@@ -7,7 +7,7 @@
 
 #include "agent/metrics.h"
 #include "agent/node.h"
-#include "agent/tenant_files.h"
+#include "agent/node/tenant_files.h"
 #include "state/ledger.h"
 #include "support/scratch.h"
 

@@ -1,10 +1,10 @@
 // The files that the agent reads: the kubelet's, the toolkit's, the administrator's and its own.
-#include "agent/cdi.h"
-#include "agent/checkpoint.h"
-#include "agent/driver_files.h"
+#include "agent/device_plugin/checkpoint.h"
+#include "agent/inject/cdi.h"
+#include "agent/inject/driver_files.h"
 #include "agent/node.h"
-#include "base/failure.h"
 #include "support/scratch.h"
+#include "util/failure.h"
 
 namespace tranche::test {
 namespace {

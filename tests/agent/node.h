@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "agent/node_state.h"
+#include "agent/node/node_state.h"
 #include "sim/settings.h"
 #include "support/manifests.h"
 

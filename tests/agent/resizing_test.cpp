@@ -1,7 +1,7 @@
-#include "agent/resizing.h"
+#include "agent/node/resizing.h"
 
-#include "agent/last_word.h"
 #include "agent/node.h"
+#include "agent/node/booking_check.h"
 #include "kube/keys.h"
 #include "state/units.h"
 

@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "base/failure.h"
-#include "base/lists.h"
 #include "cluster/gpu_node.h"
+#include "util/failure.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/lists.h"
 #include "cluster/node_fixture.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 

@@ -7,10 +7,10 @@
 #include <atomic>
 #include <future>
 
-#include "base/failure.h"
-#include "base/lists.h"
 #include "kube/formats.h"
 #include "kube/keys.h"
+#include "util/failure.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 namespace {

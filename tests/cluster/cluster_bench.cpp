@@ -6,12 +6,12 @@
 
 #include <random>
 
-#include "base/failure.h"
-#include "base/lists.h"
-#include "cli/replay/trace.h"
 #include "cluster/replica.h"
 #include "http/server.h"
 #include "kube/keys.h"
+#include "replay/trace.h"
+#include "util/failure.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 namespace {

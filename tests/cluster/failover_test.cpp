@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "base/failure.h"
 #include "cluster/fixture.h"
 #include "scheduler/service.h"
+#include "util/failure.h"
 
 namespace tranche::test {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <csignal>
 
-#include "base/failure.h"
-#include "base/lists.h"
 #include "kube/formats.h"
 #include "kube/keys.h"
 #include "sim/settings.h"
+#include "util/failure.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 namespace {

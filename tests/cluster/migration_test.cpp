@@ -1,7 +1,7 @@
 // From HAMi and back. A plain device plugin and hand-made annotations stand for HAMi.
 #include <thread>
 
-#include "agent/kubelet.h"
+#include "agent/device_plugin/kubelet.h"
 #include "cluster/chart_fixture.h"
 #include "kube/backoff.h"
 

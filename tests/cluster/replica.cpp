@@ -5,8 +5,8 @@
 #include <csignal>
 #include <regex>
 
-#include "base/failure.h"
 #include "kube/yaml.h"
+#include "util/failure.h"
 
 namespace tranche::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <future>
 
-#include "agent/kubelet.h"
+#include "agent/device_plugin/kubelet.h"
 #include "cluster/node_fixture.h"
 
 namespace tranche::test {

@@ -1,11 +1,11 @@
 // The agent's view of a real card, with no cluster. Run it as root on a host with an idle GPU.
 #include <fmt/format.h>
 
-#include "agent/audit.h"
-#include "agent/tenant_files.h"
-#include "base/installation.h"
-#include "base/lists.h"
+#include "agent/audit/audit.h"
+#include "agent/node/tenant_files.h"
 #include "support/host.h"
+#include "util/installation.h"
+#include "util/lists.h"
 
 namespace tranche::test {
 namespace {

@@ -4,11 +4,11 @@
 #include <list>
 #include <map>
 
-#include "base/failure.h"
 #include "limiter/gate/gate.h"
 #include "policy/virtual_board.h"
 #include "policy/virtual_threads.h"
 #include "support/scratch.h"
+#include "util/failure.h"
 
 namespace tranche::test {
 namespace {

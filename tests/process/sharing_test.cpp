@@ -2,7 +2,7 @@
 #include <csignal>
 #include <deque>
 
-#include "cli/container.h"
+#include "host/container.h"
 #include "sim/settings.h"
 #include "state/board.h"
 #include "state/grant.h"

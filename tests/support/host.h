@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "abi/cuda_types.h"
-#include "cli/child.h"
 #include "state/units.h"
 #include "support/scratch.h"
+#include "util/child.h"
 
 namespace tranche::test {
 

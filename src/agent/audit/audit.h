@@ -1,0 +1,79 @@
+// Checks from outside that the limits hold: the driver's figures against the grants.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "agent/audit/processes.h"
+#include "agent/node/node_state.h"
+#include "state/ledger_reading.h"
+
+namespace tranche::agent {
+
+/// One tenant on one card.
+struct Usage {
+  Owner owner;
+  /// Into the owner's booking.
+  size_t slot = 0;
+  /// The greater of the driver's figure and the ledger's, so it stands where the driver has none.
+  uint64_t bytes = 0;
+  LedgerReading ledger;
+  /// Percent of the time since the last audit.
+  double busy = 0;
+};
+
+struct Finding {
+  enum class Kind { OverCap, NoLibrary, NoGrant, WouldBeRefused, WouldBeThrottled };
+
+  Kind kind;
+  kube::PodRef pod;
+  std::string container;
+  std::string uuid;
+  std::string message;
+
+  bool isViolation() const { return kind <= Kind::NoGrant; }
+};
+
+std::string_view nameOf(Finding::Kind kind);
+
+struct AuditReport {
+  std::vector<Reading> cards;
+  std::vector<Usage> usage;
+  std::vector<Finding> findings;
+  /// By card: memory in use that no tenant accounts for.
+  std::map<std::string, uint64_t> unaccounted;
+  /// Tenants that have a process on a card.
+  std::set<std::string> active;
+};
+
+class Audit {
+ public:
+  using LedgerOpener = std::function<File(const std::string& tenantId)>;
+
+  Audit(fs::path proc, LedgerOpener openLedger)
+      : proc_(std::move(proc)), openLedger_(std::move(openLedger)) {}
+
+  /// A finding is reported once two audits in a row have made it, since figures are read at
+  /// different moments.
+  AuditReport run(const NodeState& state, std::vector<Reading> cards, Clock::time_point now);
+
+ private:
+  using Key = std::pair<std::string, std::string>;
+
+  /// Returns the driver's bytes by tenant and card.
+  std::map<Key, uint64_t> inspectProcesses(const NodeState& state, AuditReport& report);
+  void measure(const Tenant& tenant, const std::map<Key, uint64_t>& driverBytes, double seconds,
+               AuditReport& report);
+
+  fs::path proc_;
+  LedgerOpener openLedger_;
+  /// Processes that were found in order, and need not be looked at again.
+  std::map<unsigned, Whereabouts> cleared_;
+  std::map<Key, Nanos> lastBusy_;
+  std::map<Key, Nanos> busyNow_;
+  Clock::time_point lastRun_;
+  std::set<std::string> lastFindings_;
+};
+
+}  // namespace tranche::agent

@@ -1,0 +1,175 @@
+#include "agent/devices/gpus.h"
+
+#include <bit>
+
+#include "state/units.h"
+#include "util/lists.h"
+
+namespace tranche::agent {
+namespace {
+
+constexpr int kPerNvLink = 100;
+
+/// How many NVLinks of a card end at a switch, and the PCI addresses at which the others do.
+struct NvLinks {
+  int toSwitches = 0;
+  std::vector<std::string> peers;
+};
+
+NvLinks nvLinksOf(const NvmlTable& nvml, nvmlDevice_t device) {
+  NvLinks links;
+  for (unsigned link = 0; link < NVML_NVLINK_MAX_LINKS; ++link) {
+    unsigned state = 0;
+    unsigned peerType = 0;
+    nvmlPciInfo_t peer{};
+    if (nvml.nvmlDeviceGetNvLinkState(device, link, &state) != NVML_SUCCESS || state == 0) {
+      continue;
+    }
+    nvml.nvmlDeviceGetNvLinkRemoteDeviceType(device, link, &peerType);
+    if (peerType == NVML_NVLINK_DEVICE_TYPE_SWITCH) {
+      ++links.toSwitches;
+    } else if (nvml.nvmlDeviceGetNvLinkRemotePciInfo_v2(device, link, &peer) == NVML_SUCCESS) {
+      links.peers.emplace_back(peer.busId);
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+std::vector<kube::RegisteredCard> Discovery::cards() const {
+  std::vector<kube::RegisteredCard> all(gpus.size());
+  std::ranges::transform(gpus, all.begin(), &Gpu::card);
+  return all;
+}
+
+const Gpu* Discovery::find(std::string_view uuid) const {
+  const auto gpu =
+      std::ranges::find_if(gpus, [&](const Gpu& each) { return each.card.uuid == uuid; });
+  return gpu == gpus.end() ? nullptr : &*gpu;
+}
+
+Gpus::Gpus(Hardware hardware, kube::NodeConfig config)
+    : inventory_(hardware), config_(std::move(config)) {
+  if (nvml_.nvmlEventSetCreate(&events_) != NVML_SUCCESS) {
+    events_ = nullptr;
+    return;
+  }
+  for (const CardInfo& card : inventory_.cards()) {
+    nvml_.nvmlDeviceRegisterEvents(card.handle, nvmlEventTypeXidCriticalError, events_);
+  }
+}
+
+Gpus::~Gpus() {
+  if (events_ != nullptr) {
+    nvml_.nvmlEventSetFree(events_);
+  }
+}
+
+Discovery Gpus::discover() const {
+  Discovery discovery;
+  std::vector<const CardInfo*> offered;
+  for (const CardInfo& card : inventory_.cards()) {
+    const std::string uuid(card.id.text().view());
+    unsigned migMode = 0;
+    unsigned pendingMode = 0;
+    nvml_.nvmlDeviceGetMigMode(card.handle, &migMode, &pendingMode);
+    nvmlMemory_t memory{};
+    const nvmlReturn_t answer = nvml_.nvmlDeviceGetMemoryInfo(card.handle, &memory);
+    const auto mebibytes =
+        card.totalBytes > 0 ? static_cast<int64_t>(card.totalBytes / kMiB) : config_.assumedMemory;
+    if (isHidden(card)) {
+      continue;
+    }
+    if (migMode == NVML_DEVICE_MIG_ENABLE) {
+      discovery.leftOut.emplace_back(uuid, "it is in MIG mode");
+    } else if (mebibytes == 0) {
+      discovery.leftOut.emplace_back(
+          uuid, "the driver does not give its memory; set preConfiguredDeviceMemory");
+    } else {
+      offered.push_back(&card);
+      discovery.gpus.push_back(
+          {{uuid, static_cast<int>(card.index), config_.sharing.capacityOf(mebibytes),
+            card.name.starts_with("NVIDIA") ? card.name : "NVIDIA-" + card.name, numaOf(card),
+            std::string(placement::kSharedMode),
+            answer == NVML_SUCCESS || answer == NVML_ERROR_NOT_SUPPORTED},
+           minorOf(card)});
+    }
+  }
+  for (const CardInfo* from : offered) {
+    for (const CardInfo* to : offered) {
+      discovery.links.push_back(from == to ? 0 : linkBetween(*from, *to));
+    }
+  }
+  return discovery;
+}
+
+std::vector<Reading> Gpus::read() const {
+  std::vector<Reading> readings;
+  for (const CardInfo& card : inventory_.cards()) {
+    nvmlMemory_v2_t memory{};
+    memory.version = nvmlMemory_v2;
+    // The first version, which older drivers have alone, counts the driver's own reserve as used.
+    if (nvmlMemory_t older{};
+        nvml_.nvmlDeviceGetMemoryInfo_v2(card.handle, &memory) != NVML_SUCCESS) {
+      nvml_.nvmlDeviceGetMemoryInfo(card.handle, &older);
+      memory.used = older.used;
+    }
+    Reading& reading = readings.emplace_back(
+        Reading{std::string(card.id.text().view()), memory.used, {}, inventory_.processes(card)});
+    nvml_.nvmlDeviceGetUtilizationRates(card.handle, &reading.utilization);
+  }
+  return readings;
+}
+
+std::optional<Xid> Gpus::nextXid() const {
+  nvmlEventData_t event{};
+  while (events_ != nullptr && nvml_.nvmlEventSetWait_v2(events_, &event, 0) == NVML_SUCCESS) {
+    const auto card = std::ranges::find(inventory_.cards(), event.device, &CardInfo::handle);
+    if (card != inventory_.cards().end() && event.eventType == nvmlEventTypeXidCriticalError) {
+      return Xid{std::string(card->id.text().view()), event.eventData};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<unsigned> Gpus::minors() const {
+  std::vector<unsigned> all;
+  for (const CardInfo& card : inventory_.cards()) {
+    all.push_back(minorOf(card));
+  }
+  return all;
+}
+
+bool Gpus::isHidden(const CardInfo& card) const {
+  return contains(config_.hiddenUuids, card.id.text().view()) ||
+         contains(config_.hiddenIndexes, std::to_string(card.index));
+}
+
+unsigned Gpus::minorOf(const CardInfo& card) const {
+  unsigned minor = card.index;
+  nvml_.nvmlDeviceGetMinorNumber(card.handle, &minor);
+  return minor;
+}
+
+int Gpus::numaOf(const CardInfo& card) const {
+  unsigned long nodes = 0;
+  nvml_.nvmlDeviceGetMemoryAffinity(card.handle, 1, &nodes, NVML_AFFINITY_SCOPE_NODE);
+  return nodes == 0 ? 0 : std::countr_zero(nodes);
+}
+
+/// HAMi's score: 10 across CPUs up to 60 on one board, and 100 for each NVLink.
+int Gpus::linkBetween(const CardInfo& from, const CardInfo& to) const {
+  unsigned level = NVML_TOPOLOGY_SYSTEM;
+  nvml_.nvmlDeviceGetTopologyCommonAncestor(from.handle, to.handle, &level);
+  nvmlPciInfo_t address{};
+  nvml_.nvmlDeviceGetPciInfo_v3(to.handle, &address);
+  const NvLinks ours = nvLinksOf(nvml_, from.handle);
+  const auto direct = static_cast<int>(std::ranges::count(ours.peers, address.busId));
+  const int switched =
+      ours.toSwitches == 0 ? 0 : std::min(ours.toSwitches, nvLinksOf(nvml_, to.handle).toSwitches);
+  return 60 - static_cast<int>(std::min<unsigned>(level, NVML_TOPOLOGY_SYSTEM)) +
+         kPerNvLink * (direct + switched);
+}
+
+}  // namespace tranche::agent

@@ -1,0 +1,70 @@
+#include "agent/devices/publisher.h"
+
+#include <spdlog/spdlog.h>
+
+#include "kube/backoff.h"
+#include "kube/keys.h"
+
+namespace tranche::agent {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+Publisher::Publisher(kube::Transport& api, std::string node)
+    : api_(api),
+      node_(std::move(node)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Publisher::want(const Discovery& discovery, bool isOpen) {
+  const std::vector<kube::RegisteredCard> cards = discovery.cards();
+  const std::lock_guard lock(mutex_);
+  wanted_ = {{std::string(kube::kRegister), kube::formatRegister(cards)},
+             {std::string(kube::kLinks), kube::formatLinks(discovery.links, cards)},
+             {std::string(kube::kAgent), std::string(isOpen ? kube::kAgentOpen : "closed")}};
+  changed_.notify_all();
+}
+
+void Publisher::observe(const kube::Json& node) {
+  const std::lock_guard lock(mutex_);
+  seen_.emplace();
+  for (const std::string_view key : {kube::kRegister, kube::kLinks, kube::kAgent}) {
+    seen_->emplace(key, kube::textOf(kube::annotation(node, key)));
+  }
+  changed_.notify_all();
+}
+
+bool Publisher::isTrue() {
+  const std::lock_guard lock(mutex_);
+  return seen_ == wanted_;
+}
+
+bool Publisher::differs() const {
+  return seen_ && !wanted_.empty() && seen_ != wanted_;
+}
+
+void Publisher::run(const std::stop_token& stop) {
+  kube::Backoff backoff;
+  Clock::time_point lastPatch;
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested() && changed_.wait(lock, stop, [&] { return differs(); })) {
+    const std::string patch = kube::toText({{"metadata", {{"annotations", wanted_}}}});
+    lock.unlock();
+    const kube::Reply reply = api_.send({.method = "PATCH",
+                                         .path = "/api/v1/nodes/" + node_,
+                                         .body = patch,
+                                         .contentType = kube::kMergePatch,
+                                         .timeout = 5s,
+                                         .stop = stop});
+    if (!reply.isOk() && !stop.stop_requested()) {
+      spdlog::warn("annotating node {}: {}", node_, reply.problem());
+    }
+    // Even a success is followed by a pause: for the watch, and in case another plugin writes back.
+    if (Clock::now() > std::exchange(lastPatch, Clock::now()) + 10s) {
+      backoff.reset();
+    }
+    backoff.wait(stop, reply.retryAfter);
+    lock.lock();
+  }
+}
+
+}  // namespace tranche::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "agent/devices/gpus.h"
+#include "kube/json.h"
+#include "kube/transport.h"
+
+namespace tranche::agent {
+
+/// Keeps our annotations on the Node true, whoever changes or removes them.
+class Publisher {
+ public:
+  Publisher(kube::Transport& api, std::string node);
+
+  void want(const Discovery& discovery, bool isOpen);
+  /// The Node, each time that it changes.
+  void observe(const kube::Json& node);
+
+  /// Whether the Node has been seen to say what is wanted.
+  bool isTrue();
+
+ private:
+  using Annotations = std::map<std::string, std::string>;
+
+  void run(const std::stop_token& stop);
+  bool differs() const;
+
+  kube::Transport& api_;
+  std::string node_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  Annotations wanted_;
+  std::optional<Annotations> seen_;
+  std::jthread thread_;
+};
+
+}  // namespace tranche::agent

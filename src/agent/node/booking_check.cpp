@@ -1,0 +1,147 @@
+#include "agent/node/booking_check.h"
+
+#include "placement/growth.h"
+#include "placement/placer.h"
+#include "util/lists.h"
+
+namespace tranche::agent {
+namespace {
+
+using placement::Booking;
+using placement::Footprint;
+
+placement::Node emptyNode(const NodeState& state, placement::Kinds& kinds) {
+  return kube::toPlacement(state.discovery.cards(), state.cordoned, state.discovery.links, kinds);
+}
+
+/// By pod. That of a pod that has gone shrinks as its containers do.
+std::map<std::string, Footprint> grantedFootprints(const NodeState& state) {
+  std::map<std::string, std::map<size_t, const Owner*>> byPod;
+  for (const auto& [id, tenant] : state.tenants) {
+    if (tenant.owner) {
+      byPod[tenant.owner->pod.uid][tenant.owner->position] = &*tenant.owner;
+    }
+  }
+  std::map<std::string, Footprint> footprints;
+  for (const auto& [uid, owners] : byPod) {
+    Booking booking;
+    std::vector<placement::Container> containers;
+    for (const auto& [position, owner] : owners) {
+      booking.push_back(owner->room());
+      containers.push_back({owner->container, owner->role, {}});
+    }
+    const LocalPod* local = state.livePod(uid);
+    footprints[uid] = footprintOf(booking, containers,
+                                  local != nullptr ? local->pod.stage : placement::Stage::Starting);
+  }
+  return footprints;
+}
+
+Footprint bookedBy(const kube::Pod& pod) {
+  return footprintOf(pod.booked.booking, pod.request.containers, pod.stage);
+}
+
+/// With no booking, it had whole cards from NVIDIA's plugin, whose device ids are their UUIDs.
+Footprint inheritedFootprint(const kube::Pod& pod, const SlotIds& slots,
+                             const Discovery& discovery) {
+  Footprint footprint = bookedBy(pod);
+  if (footprint.empty()) {
+    for (const Gpu& gpu : discovery.gpus) {
+      if (contains(slots, gpu.card.uuid)) {
+        footprint.push_back(
+            {gpu.card.uuid, {1, gpu.card.capacity.memory, gpu.card.capacity.cores}});
+      }
+    }
+  }
+  return footprint;
+}
+
+std::map<std::string, Footprint> takenFootprints(const NodeState& state) {
+  std::map<std::string, Footprint> taken = grantedFootprints(state);
+  for (const auto& [uid, slots] : state.inherited) {
+    if (const LocalPod* local = state.livePod(uid)) {
+      taken[uid] = inheritedFootprint(local->pod, slots, state.discovery);
+    }
+  }
+  return taken;
+}
+
+bool isWhatItAsksFor(const kube::Pod& pod, const placement::Node& node) {
+  const Booking& booking = pod.booked.booking;
+  const auto matches = [&](const std::vector<placement::Slot>& slots,
+                           const placement::Container& container) {
+    return std::ssize(slots) == container.ask.cards &&
+           std::ranges::all_of(slots, [&](const placement::Slot& slot) {
+             const std::optional<size_t> card = node.find(slot.uuid);
+             return card && std::ranges::count(slots, slot.uuid, &placement::Slot::uuid) == 1 &&
+                    container.ask.on(*node.cards[*card].kind) ==
+                        placement::Use{1, slot.memory, slot.cores};
+           });
+  };
+  return pod.booked.damage.empty() && std::ranges::equal(booking, pod.request.containers, matches);
+}
+
+std::string objectionTo(const kube::Pod& pod, const placement::Node& node) {
+  if (pod.booked.booking.empty()) {
+    return "it came with no booking";
+  }
+  if (!isWhatItAsksFor(pod, node)) {
+    return "its booking was not what its spec asks for";
+  }
+  for (const auto& [uuid, use] : footprintOf(pod.booked.booking, pod.request.containers)) {
+    const placement::Card& card = node.cards[*node.find(uuid)];
+    const placement::Use left = card.free() - use;
+    if (!card.healthy || std::min({left.slots, left.memory, left.cores}) < 0) {
+      return card.healthy ? "its booked room was taken" : "its booked card is unhealthy";
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
+  if (!pod.flaw.empty()) {
+    return Error(pod.flaw);
+  }
+  placement::Kinds kinds;
+  placement::Node node = emptyNode(state, kinds);
+  std::map<std::string, Footprint> taken = takenFootprints(state);
+  taken[pod.ref.uid] = {};
+  for (const auto& [uid, footprint] : taken) {
+    occupy(node, footprint);
+  }
+  const std::string objection = objectionTo(pod, node);
+  if (objection.empty()) {
+    return Ruling{pod.booked.booking, ""};
+  }
+  // Not those that wait themselves, or two pods could keep each other out of room that one would
+  // fit.
+  for (const auto& [uid, other] : state.pods) {
+    if (!other.pod.hasEnded && !taken.contains(uid) && !state.waiting.contains(uid) &&
+        isWhatItAsksFor(other.pod, node)) {
+      occupy(node, bookedBy(other.pod));
+    }
+  }
+  const placement::Outlook tightestFit;
+  placement::Placer placer(pod.request, tightestFit);
+  if (std::optional<Booking> booking = placer.bookOn(node)) {
+    return Ruling{std::move(*booking), objection};
+  }
+  return Error("no room on this node: ", placer.refusalOn(node)->details());
+}
+
+Result<> checkResize(const Tenant& resized, const NodeState& state) {
+  placement::Kinds kinds;
+  placement::Node node = emptyNode(state, kinds);
+  std::map<std::string, Footprint> taken = takenFootprints(state);
+  for (const auto& [uid, footprint] : taken) {
+    occupy(node, footprint);
+  }
+  NodeState after = state;
+  after.tenants[resized.id] = resized;
+  const std::string& uid = resized.owner->pod.uid;
+  return checkGrowth(node, taken[uid], grantedFootprints(after)[uid]);
+}
+
+}  // namespace tranche::agent

@@ -1,0 +1,108 @@
+#include "agent/node/local_pod.h"
+
+#include "kube/keys.h"
+#include "kube/quantity.h"
+#include "kube/readers.h"
+#include "kube/resources.h"
+#include "state/units.h"
+#include "util/lists.h"
+
+namespace tranche::agent {
+namespace {
+
+using kube::CorePolicy;
+using kube::itemsAt;
+using kube::Json;
+using kube::textAt;
+
+constexpr const char* kPolicyVariable = "GPU_CORE_UTILIZATION_POLICY";
+constexpr const char* kDisableVariable = "CUDA_DISABLE_CONTROL";
+
+/// Only a literal counts, and the last of them.
+std::string variableOf(const Json& container, std::string_view name) {
+  std::string value;
+  for (const Json& variable : itemsAt(container, "env")) {
+    value = textAt(variable, "name") == name ? textAt(variable, "value") : value;
+  }
+  return value;
+}
+
+int priorityOf(const Json& container, const kube::DeviceConfig& config) {
+  if (const auto asked =
+          kube::parseQuantity(textAt(container, "resources", "limits", config.priorityName))) {
+    return static_cast<int>(std::clamp<int64_t>(asked->units, 0, INT32_MAX));
+  }
+  const Result<int> priority = parsePriority(variableOf(container, "CUDA_TASK_PRIORITY"));
+  return priority ? std::max(*priority, 0) : kDefaultPriority;
+}
+
+/// What the pod says in its spec goes into the grant, so that it outlasts a cleared environment.
+Terms termsOf(const Json& pod, const Json& container, const placement::Ask& ask,
+              const Settings& settings, std::vector<std::string>& ignored) {
+  const auto isAllowed = [&](const char* variable) {
+    if (!settings.allowsOverrides && !contains(ignored, variable)) {
+      ignored.emplace_back(variable);
+    }
+    return settings.allowsOverrides;
+  };
+  Terms terms{.share = static_cast<unsigned>(ask.cores),
+              .priority = priorityOf(container, settings.device)};
+  const unsigned hardCap = terms.share > 0 ? terms.share : kWholeCard;
+  const std::string policy = variableOf(container, kPolicyVariable);
+  const Result<kube::GpuResources> resources = kube::readResources(container, settings.device);
+  if (equalsIgnoringCase(policy, "disable") && isAllowed(kPolicyVariable)) {
+    terms.ceiling = kWholeCard;
+  } else if (equalsIgnoringCase(policy, "force") ||
+             settings.device.node.corePolicy == CorePolicy::Force) {
+    terms.ceiling = hardCap;
+  } else if (resources && resources->usesVcuda() &&
+             settings.device.node.corePolicy != CorePolicy::Disable) {
+    const uint64_t limit =
+        parseNumber(kube::textOf(kube::annotation(pod, kube::kVcudaCoreLimit))).value_or(0);
+    terms.ceiling = static_cast<unsigned>(std::clamp<uint64_t>(limit, hardCap, kWholeCard));
+  }
+  if (kube::isTrue(variableOf(container, kDisableVariable)) && isAllowed(kDisableVariable)) {
+    terms.mode = Terms::Mode::Exempt;
+  } else if (settings.onlyObserves) {
+    terms.mode = Terms::Mode::Observed;
+  }
+  return terms;
+}
+
+}  // namespace
+
+LocalPod readLocalPod(const Json& json, const Settings& settings) {
+  LocalPod local;
+  local.pod = kube::readPod(json, settings.device);
+  const std::vector<kube::ContainerSpec> containers = kube::containersOf(json);
+  for (size_t i = 0; i < containers.size(); ++i) {
+    const placement::Ask& ask = local.pod.request.containers[i].ask;
+    local.terms.push_back(
+        ask.cards == 0 ? Terms{}
+                       : termsOf(json, containers[i].json, ask, settings, local.ignoredOverrides));
+  }
+  for (const Json& owner : itemsAt(json, "metadata", "ownerReferences")) {
+    if (kube::at(owner, "controller") == true && textAt(owner, "kind") != "Node") {
+      local.hasController = true;
+      local.isReplaceable = textAt(owner, "kind") != "DaemonSet";
+    }
+  }
+  local.sizes = kube::parseSizes(kube::textOf(kube::annotation(json, kube::kSizes)));
+  if (const Json& applied = kube::annotation(json, kube::kApplied); applied.is_string()) {
+    local.applied = kube::parseSizes(kube::textOf(applied));
+  }
+  local.version = textAt(json, "metadata", "resourceVersion");
+  local.wasTurnedAway =
+      local.pod.hasEnded && textAt(json, "status", "reason") == "UnexpectedAdmissionError";
+  for (const char* list :
+       {"initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"}) {
+    for (const Json& status : itemsAt(json, "status", list)) {
+      const std::string& id = textAt(status, "containerID");
+      local.containerIds[id.substr(id.rfind('/') + 1)] = textAt(status, "name");
+    }
+  }
+  local.containerIds.erase("");
+  return local;
+}
+
+}  // namespace tranche::agent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "agent/node/tenant.h"
+#include "agent/settings.h"
+#include "kube/json.h"
+
+namespace tranche::agent {
+
+/// A pod that is bound to this node.
+struct LocalPod {
+  kube::Pod pod;
+  /// One for each container of the request.
+  std::vector<Terms> terms;
+  /// Variables by which it tried to lift its limits, and was not allowed to.
+  std::vector<std::string> ignoredOverrides;
+  /// A controller would make another, which might go to another node.
+  bool isReplaceable = false;
+  bool hasController = false;
+  /// The kubelet failed it for good because no plugin was registered.
+  bool wasTurnedAway = false;
+  /// What the leader has allowed, and what the pod says is in force, which is nothing until we say.
+  kube::Sizes sizes;
+  std::optional<kube::Sizes> applied;
+  std::string version;
+
+  /// Container names by the runtime's ids.
+  std::map<std::string, std::string> containerIds;
+
+  bool concernsUs() const { return pod.request.wantsCards() || !pod.flaw.empty(); }
+};
+
+LocalPod readLocalPod(const kube::Json& json, const Settings& settings);
+
+}  // namespace tranche::agent

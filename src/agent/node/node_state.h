@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <set>
+
+#include "agent/devices/gpus.h"
+#include "agent/node/local_pod.h"
+
+namespace tranche::agent {
+
+using Clock = std::chrono::steady_clock;
+
+/// All that the agent knows. It does no I/O.
+struct NodeState {
+  Discovery discovery;
+  std::vector<std::string> cordoned;
+
+  /// By UID. A pod that is not here is gone, once `isListed`.
+  std::map<std::string, LocalPod> pods;
+  bool isListed = false;
+  bool havePodsChanged = true;
+  /// By id. A tenant stays, and its room stays taken, until its processes have gone.
+  std::map<std::string, Tenant> tenants;
+  /// The slots of pods that another plugin set up, by UID.
+  std::map<std::string, SlotIds> inherited;
+  /// Since when pods have found no room here, by UID.
+  std::map<std::string, Clock::time_point> waiting;
+
+  /// Null if it is gone, or has ended.
+  const LocalPod* livePod(const std::string& uid) const {
+    const auto pod = pods.find(uid);
+    return pod == pods.end() || pod->second.pod.hasEnded ? nullptr : &pod->second;
+  }
+};
+
+}  // namespace tranche::agent

@@ -1,0 +1,103 @@
+#include "agent/node/resizing.h"
+
+#include "agent/node/booking_check.h"
+#include "kube/keys.h"
+#include "placement/growth.h"
+#include "state/units.h"
+
+namespace tranche::agent {
+namespace {
+
+using placement::Slot;
+
+std::vector<Slot> wantedBy(const Owner& owner, const LocalPod& local) {
+  std::vector<Slot> slots = owner.booking;
+  if (const auto size = local.sizes.find(owner.container); size != local.sizes.end()) {
+    for (Slot& slot : slots) {
+      slot = size->second.appliedTo(slot);
+    }
+  }
+  return slots;
+}
+
+/// Null if the booking has none for this container on this card.
+template <typename Booking>
+auto* bookedSlot(Booking& booking, size_t position, const std::string& uuid) {
+  decltype(&booking[0][0]) found = nullptr;
+  if (position < booking.size()) {
+    const auto slot = std::ranges::find(booking[position], uuid, &Slot::uuid);
+    found = slot == booking[position].end() ? nullptr : &*slot;
+  }
+  return found;
+}
+
+}  // namespace
+
+Result<std::optional<Tenant>> resized(const Tenant& tenant, const NodeState& state) {
+  const Owner& before = *tenant.owner;
+  const LocalPod* local = state.livePod(before.pod.uid);
+  if (local == nullptr || local->sizes.empty() || wantedBy(before, *local) == before.booking) {
+    return std::optional<Tenant>();
+  }
+  Tenant next = tenant;
+  Owner& owner = *next.owner;
+  owner.booking = owner.kept = wantedBy(before, *local);
+  for (size_t i = 0; i < owner.booking.size(); ++i) {
+    const Slot& slot = owner.booking[i];
+    const Slot* booked = bookedSlot(local->pod.booked.booking, owner.position, slot.uuid);
+    if (booked == nullptr || largerOfEach(*booked, slot) != *booked) {
+      return Error("its new size is not booked");
+    }
+    owner.kept[i].memory = std::max(slot.memory, before.room()[i].memory);
+  }
+  if (owner.kept == owner.booking) {
+    owner.kept.clear();
+  }
+  if (local->sizes.at(owner.container).cores) {
+    owner.terms.share = local->terms.at(owner.position).share;
+    owner.terms.ceiling = local->terms.at(owner.position).ceiling;
+  }
+  const Result<> fits = checkResize(next, state);
+  return fits ? Result<std::optional<Tenant>>(std::move(next)) : fits.error();
+}
+
+bool hasShrunk(const Owner& owner, std::span<const Usage> audited) {
+  return std::ranges::count_if(audited, [&](const Usage& usage) {
+           return usage.owner.pod.uid == owner.pod.uid && usage.owner.position == owner.position &&
+                  usage.owner.booking == owner.booking &&
+                  usage.bytes <= owner.booking[usage.slot].memory * kMiB;
+         }) == std::ssize(owner.booking);
+}
+
+kube::Json reportOn(const LocalPod& local, std::span<const Owner* const> owners) {
+  kube::Json annotations;
+  if (!local.applied) {
+    annotations = {{kube::kBindPhase, "success"},
+                   {kube::kToAllocate, std::string(local.pod.request.containers.size(), ';')}};
+  }
+  placement::Booking booking = local.pod.booked.booking;
+  kube::Sizes applied = local.applied.value_or(kube::Sizes{});
+  for (const Owner* owner : owners) {
+    const auto size = local.sizes.find(owner->container);
+    if (size == local.sizes.end() || wantedBy(*owner, local) != owner->booking) {
+      continue;
+    }
+    applied[owner->container] = size->second;
+    for (const Slot& slot : owner->room()) {
+      if (Slot* booked = bookedSlot(booking, owner->position, slot.uuid)) {
+        *booked = slot;
+      }
+    }
+  }
+  if (local.applied != applied) {
+    annotations[std::string(kube::kApplied)] = kube::formatSizes(applied);
+  }
+  if (booking == local.pod.booked.booking) {
+    return annotations.is_null() ? kube::Json() : kube::Json{{"annotations", annotations}};
+  }
+  // On this version alone, since the leader may just have booked more.
+  annotations[std::string(kube::kBooking)] = kube::formatBooking(booking);
+  return {{"annotations", annotations}, {"resourceVersion", local.version}};
+}
+
+}  // namespace tranche::agent

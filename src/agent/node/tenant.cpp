@@ -1,0 +1,105 @@
+#include "agent/node/tenant.h"
+
+#include "base/random.h"
+#include "kube/json.h"
+#include "state/units.h"
+
+namespace tranche::placement {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Role,
+                             {{Role::App, "app"}, {Role::Init, "init"}, {Role::Sidecar, "sidecar"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, uuid, memory, cores)
+
+}  // namespace tranche::placement
+
+namespace tranche::kube {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodRef, uid, space, name)
+
+}  // namespace tranche::kube
+
+namespace tranche::agent {
+
+// The names of these fields are the format's. tests/agent has a record that must stay readable.
+NLOHMANN_JSON_SERIALIZE_ENUM(Terms::Mode, {{Terms::Mode::Enforced, "enforced"},
+                                           {Terms::Mode::Observed, "observed"},
+                                           {Terms::Mode::Exempt, "exempt"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, share, ceiling, priority, mode)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Owner, pod, container, position, role, booking, terms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Edits::Path, inContainer, onHost, isReadOnly)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Edits, variables, mounts, devices, cdiName)
+
+namespace {
+
+constexpr int kVersion = 1;
+
+}  // namespace
+
+Grant Tenant::grant() const {
+  Grant grant;
+  grant.name.add(id);
+  grant.ledger.add(kOwnFolder, "/", kLedgerName);
+  grant.boards.add(kOwnFolder);
+  const Terms& terms = owner->terms;
+  for (const placement::Slot& slot : owner->booking) {
+    const Limits limits =
+        terms.mode == Terms::Mode::Enforced
+            ? Limits{slot.memory * kMiB, terms.ceiling, terms.share, terms.priority}
+            : Limits{.control = Control::Observe};
+    // A card that is left out cannot be used at all.
+    if (const std::optional<CardId> card = CardId::parse(slot.uuid)) {
+      static_cast<void>(grant.addCard({*card, limits}));
+    }
+  }
+  return grant;
+}
+
+std::string Tenant::toText() const {
+  kube::Json json{{"version", kVersion},
+                  {"id", id},
+                  {"slots", slots},
+                  {"allocatedAt", allocatedAt},
+                  {"edits", edits}};
+  if (owner) {
+    json["owner"] = *owner;
+    if (!owner->kept.empty()) {
+      json["owner"]["kept"] = owner->kept;
+    }
+  }
+  return kube::toText(json) + "\n";
+}
+
+Result<Tenant> Tenant::parse(std::string_view text) {
+  const Result<kube::Json> json = kube::parseJson(text);
+  if (!json) {
+    return json.error();
+  }
+  if (kube::at(*json, "version") != kVersion) {
+    return Error("its version is ", kube::toText(kube::at(*json, "version")),
+                 " and this agent reads ", kVersion);
+  }
+  try {
+    Tenant tenant{
+        json->at("id"), json->at("slots"), json->at("allocatedAt"), json->at("edits"), {}};
+    if (json->contains("owner")) {
+      tenant.owner = json->at("owner").get<Owner>();
+      if (const kube::Json& kept = kube::at(*json, "owner", "kept");
+          kept.size() == tenant.owner->booking.size()) {
+        kept.get_to(tenant.owner->kept);
+      }
+    }
+    return tenant;
+  } catch (const kube::Json::exception& error) {
+    return Error(error.what());
+  }
+}
+
+std::string newTenantId() {
+  return std::string(Text<17>::of("t", Hex{freshRandom()}).view());
+}
+
+bool isTenantId(std::string_view text) {
+  return text.size() == 17 && consume(text, "t") && parseNumber(text, 16);
+}
+
+}  // namespace tranche::agent

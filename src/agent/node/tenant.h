@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/node/edits.h"
+#include "kube/objects.h"
+#include "state/grant.h"
+
+namespace tranche::agent {
+
+/// How a container is held to its booking.
+struct Terms {
+  enum class Mode { Enforced, Observed, Exempt };
+
+  unsigned share = 0;
+  unsigned ceiling = kWholeCard;
+  int priority = kDefaultPriority;
+  Mode mode = Mode::Enforced;
+
+  bool operator==(const Terms&) const = default;
+};
+
+/// Whose a tenant is, and what it was given. Only a resize changes it.
+struct Owner {
+  kube::PodRef pod;
+  std::string container;
+  /// Its place in the order in which the pod's containers start.
+  size_t position = 0;
+  placement::Role role = placement::Role::App;
+  std::vector<placement::Slot> booking;
+  Terms terms;
+  /// After a shrink, the room that it keeps until its use is seen to be under the new cap.
+  std::vector<placement::Slot> kept{};
+
+  const std::vector<placement::Slot>& room() const { return kept.empty() ? booking : kept; }
+};
+
+/// One answer to Allocate, and so one container of one pod, through all its restarts.
+struct Tenant {
+  std::string id;
+  /// The kubelet's tokens. They say nothing about the card.
+  SlotIds slots;
+  /// Unix time, in milliseconds.
+  int64_t allocatedAt = 0;
+  Edits edits;
+  /// Set once PreStartContainer has granted it.
+  std::optional<Owner> owner;
+
+  Grant grant() const;
+
+  /// The format is in docs/state.md.
+  std::string toText() const;
+  static Result<Tenant> parse(std::string_view text);
+};
+
+/// In a container.
+constexpr std::string_view kOwnFolder = "/run/tranche/own";
+constexpr std::string_view kLedgerName = "ledger";
+
+/// Holds a tenant's id, so that it can be read back from the kubelet's checkpoint.
+constexpr std::string_view kIdVariable = "TRANCHE_ALLOCATION";
+
+inline int64_t unixMillis() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+}
+
+/// A letter, as CDI wants, and 16 hexadecimal digits.
+std::string newTenantId();
+bool isTenantId(std::string_view text);
+
+}  // namespace tranche::agent

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "bench/measures.h"
+
+namespace tranche::cli {
+
+/// The measures of several tenants on one card. Those that need a grant are skipped unless
+/// `isOurs`.
+std::vector<Measure> sharingMeasures(Lab& lab, const std::filesystem::path& library, bool isOurs,
+                                     Nanos duration);
+
+}  // namespace tranche::cli

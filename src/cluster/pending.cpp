@@ -1,0 +1,84 @@
+#include "cluster/pending.h"
+
+#include <fmt/format.h>
+
+namespace tranche::scheduler {
+namespace {
+
+constexpr size_t kMostNamed = 20;
+constexpr size_t kMostDescribed = 8;
+
+struct Miss {
+  std::string_view node;
+  /// The later the check that failed, the nearer the node came.
+  placement::Reason nearness = placement::Reason::None;
+};
+
+placement::Reason nearnessOf(const placement::Refusal& refusal) {
+  return refusal.cards.empty()
+             ? refusal.ofNode
+             : std::ranges::max(refusal.cards, {}, &placement::CardRefusal::reason).reason;
+}
+
+}  // namespace
+
+std::string_view closureOf(const NodeRecord* node) {
+  if (node != nullptr && !node->closure.empty()) {
+    return node->closure;
+  }
+  return node == nullptr || node->node.cards.empty() ? nameOf(placement::Reason::NodeUnregistered)
+                                                     : "";
+}
+
+Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& placer,
+                       NodeNames nodes) {
+  Pending pending;
+  pending.account = fmt::format("no available node, {} nodes do not meet", nodes.size());
+  if (!pod.flaw.empty()) {
+    for (const std::string_view name : nodes) {
+      pending.byNode.emplace_back(name, pod.flaw);
+    }
+    pending.account += ": " + pod.flaw;
+    return pending;
+  }
+  std::map<std::string_view, std::vector<std::string_view>> nodesByReason;
+  std::vector<Miss> misses;
+  for (const std::string_view name : nodes) {
+    const NodeRecord* node = books.findNode(name);
+    if (const std::string_view closure = closureOf(node); !closure.empty()) {
+      pending.byNode.emplace_back(name, closure);
+      nodesByReason[closure].emplace_back(name);
+      misses.push_back({name});
+    } else if (const auto refusal = placer.refusalOn(node->node)) {
+      pending.byNode.emplace_back(name, refusal->summary());
+      for (const auto& [reason, cards] : refusal->counts()) {
+        nodesByReason[reason].emplace_back(name);
+      }
+      misses.push_back({name, nearnessOf(*refusal)});
+    }
+  }
+  for (auto& [reason, names] : nodesByReason) {
+    std::ranges::sort(names);
+    const size_t named = std::min(names.size(), kMostNamed);
+    pending.byReason[std::string(reason)] = fmt::format(
+        "{} nodes {}({}{})", names.size(), reason, fmt::join(std::span(names).first(named), ","),
+        named < names.size() ? ",..." : "");
+  }
+  const std::span nearest = std::span(misses).first(std::min(misses.size(), kMostDescribed));
+  std::ranges::partial_sort(
+      misses, misses.begin() + std::ssize(nearest), [](const Miss& left, const Miss& right) {
+        return std::tie(right.nearness, left.node) < std::tie(left.nearness, right.node);
+      });
+  for (const Miss& miss : nearest) {
+    const NodeRecord* node = books.findNode(miss.node);
+    pending.account += fmt::format(". {}: {}", miss.node,
+                                   closureOf(node).empty() ? placer.refusalOn(node->node)->details()
+                                                           : std::string(closureOf(node)));
+  }
+  if (nearest.size() < misses.size()) {
+    pending.account += fmt::format(". And {} more", misses.size() - nearest.size());
+  }
+  return pending;
+}
+
+}  // namespace tranche::scheduler

@@ -1,0 +1,185 @@
+#include "host/run_files.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/random.h"
+#include "state/folder.h"
+#include "state/ledger.h"
+#include "util/failure.h"
+
+namespace tranche::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kGrantSuffix = ".grant";
+constexpr std::string_view kLedgerSuffix = ".ledger";
+constexpr std::string_view kLinkSuffix = ".lib";
+
+fs::path withSuffix(fs::path stem, std::string_view suffix) {
+  return stem += suffix;
+}
+
+std::string runPrefix() {
+  return fmt::format("{}run-", ownFilePrefix().view());
+}
+
+std::string contentsOf(const fs::path& path) {
+  std::ostringstream contents;
+  contents << std::ifstream(path).rdbuf();
+  return contents.str();
+}
+
+std::string pidNamespace() {
+  struct stat status {};
+  stat("/proc/self/ns/pid", &status);
+  return std::to_string(status.st_ino);
+}
+
+/// Names a process in a way that a later one with its PID does not share. Empty if it has ended.
+std::string identityOf(std::string_view pid) {
+  const std::optional<uint64_t> startTime = startTimeOf(pid);
+  return startTime ? fmt::format("{} {} {}", pidNamespace(), pid, *startTime) : "";
+}
+
+bool mayBeRunning(std::string_view launcher) {
+  std::string_view fields = launcher;
+  const bool canSee = nextField(fields, ' ') == pidNamespace();
+  return !canSee || identityOf(nextField(fields, ' ')) == launcher;
+}
+
+/// The grants that any process which we can see has in its environment.
+std::string inheritedGrants() {
+  std::string grants;
+  forEachFileIn("/proc", [&](std::string_view pid) {
+    const std::string entries =
+        parseNumber(pid) ? contentsOf(fs::path("/proc") / pid / "environ") : "";
+    for (std::string_view rest = entries; !rest.empty();) {
+      const std::string_view entry = nextField(rest, '\0');
+      grants += entry.starts_with(kGrantVariable) ? entry : "";
+    }
+  });
+  return grants;
+}
+
+/// Any user's. One that cannot be read is for its job to complain of.
+std::vector<GrantFile> grantFiles() {
+  const fs::path folder = stateFolder().view();
+  std::vector<GrantFile> files;
+  forEachFileIn(folder.c_str(), [&](std::string_view name) {
+    if (!name.starts_with("tranche.") || !name.ends_with(kGrantSuffix)) {
+      return;
+    }
+    const fs::path path = folder / name;
+    const auto facts = File::open(path.c_str(), O_RDONLY | O_NOFOLLOW).facts();
+    if (const Result<Grant> grant = Grant::read(path.native()); facts && grant) {
+      files.push_back({*grant, path, facts->owner});
+    }
+  });
+  return files;
+}
+
+}  // namespace
+
+void replaceGrant(const GrantFile& file) {
+  const fs::path draft = withSuffix(file.path, fmt::format(".{:x}", freshRandom()));
+  const GrantText text = file.grant.text();
+  // Readable by all, since the program may go on as another user.
+  constexpr mode_t kReadOnly = 0444;
+  const File out = File::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL, kReadOnly);
+  if (!out || fchmod(out.get(), kReadOnly) != 0 ||
+      (file.owner != geteuid() && fchown(out.get(), file.owner, -1) != 0) ||
+      write(out.get(), text.cString(), text.view().size()) != std::ssize(text.view()) ||
+      rename(draft.c_str(), file.path.c_str()) != 0) {
+    const Error error =
+        Error::fromErrno("cannot write a grant in ", Quoted{draft.parent_path().native()});
+    unlink(draft.c_str());
+    fail(error.message(), "; set ", kFolderVariable, " to a folder that you can write");
+  }
+}
+
+TenantFiles::TenantFiles()
+    : stem_(fs::absolute(stateFolder().view()) /
+            fmt::format("{}{:016x}", runPrefix(), freshRandom())) {
+  constexpr size_t kLongestStem = 1000;
+  if (stem_.native().find_first_of(":\n") != std::string::npos ||
+      stem_.native().size() > kLongestStem) {
+    fail("the state folder ", Quoted{stem_.parent_path().native()},
+         " has a colon or a line break in its path, or is too deep; set ", kFolderVariable);
+  }
+}
+
+fs::path TenantFiles::publish(Grant& grant) const {
+  grant.ledger = Path::of(withSuffix(stem_, kLedgerSuffix).native());
+  grant.launcher = decltype(grant.launcher)::of(identityOf(std::to_string(getpid())));
+  fs::path path = withSuffix(stem_, kGrantSuffix);
+  grant.boards = Path::of(stem_.parent_path().native());
+  replaceGrant({grant, path, geteuid()});
+  return path;
+}
+
+fs::path TenantFiles::pathForLoader(const fs::path& folder) const {
+  constexpr std::string_view kSpecial = " :;$\t\n";
+  if (folder.native().find_first_of(kSpecial) == std::string::npos) {
+    return folder;
+  }
+  fs::path link = withSuffix(stem_, kLinkSuffix);
+  if (link.native().find_first_of(kSpecial) != std::string::npos) {
+    fail("LD_PRELOAD can carry neither ", Quoted{folder.native()}, " nor a link to it in ",
+         Quoted{link.parent_path().native()}, "; set ", kFolderVariable, " to a plain path");
+  }
+  fs::create_directory_symlink(folder, link);
+  return link;
+}
+
+std::vector<GrantFile> sweepEndedRuns() {
+  std::vector<GrantFile> running;
+  std::optional<std::string> inherited;
+  for (const GrantFile& file : grantFiles()) {
+    const std::string name = file.path.filename();
+    if (file.owner != geteuid() || !name.starts_with(runPrefix())) {
+      continue;
+    }
+    const fs::path stem = file.path.parent_path() / file.path.stem();
+    auto isInherited = [&] {
+      inherited = inherited ? inherited : inheritedGrants();
+      return inherited->find(name) != std::string::npos;
+    };
+    if (mayBeRunning(file.grant.launcher) || isInherited() ||
+        !Ledger::removeIfUnused(withSuffix(stem, kLedgerSuffix).c_str())) {
+      running.push_back(file);
+    } else {
+      unlink(withSuffix(stem, kLinkSuffix).c_str());
+      unlink(file.path.c_str());
+    }
+  }
+  return running;
+}
+
+std::vector<GrantFile> launchedRuns() {
+  std::vector<GrantFile> files = grantFiles();
+  // One from a namespace that cannot be seen shows up once it is on a board.
+  std::erase_if(files, [](const GrantFile& file) {
+    return !file.grant.launcher.view().starts_with(pidNamespace() + " ") ||
+           !mayBeRunning(file.grant.launcher);
+  });
+  return files;
+}
+
+std::vector<Grant> ownGrants() {
+  std::vector<Grant> grants;
+  orFail(forEachOwnGrant([&](std::string_view path) -> Result<> {
+    grants.push_back(orFail(Grant::read(path)));
+    return Done{};
+  }));
+  return grants;
+}
+
+}  // namespace tranche::cli

@@ -1,0 +1,3 @@
+add_library(tranche_replay STATIC replay.cpp table.cpp trace.cpp)
+target_link_libraries(tranche_replay
+  PUBLIC tranche_placement tranche_state PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
