@@ -10,8 +10,8 @@ add_library(kubelet_protocols STATIC)
 foreach(name device_plugin pod_resources runtime)
   set(outputs ${generated}/${name}.pb.cc ${generated}/${name}.grpc.pb.cc)
   add_custom_command(OUTPUT ${outputs} ${generated}/${name}.pb.h ${generated}/${name}.grpc.pb.h
-    DEPENDS proto/${name}.proto
-    COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/proto --cpp_out=${generated}
+    DEPENDS grpc/${name}.proto
+    COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/grpc --cpp_out=${generated}
       --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${name}.proto)
   target_sources(kubelet_protocols PRIVATE ${outputs})
 endforeach()
@@ -20,11 +20,16 @@ target_include_directories(kubelet_protocols SYSTEM PUBLIC ${generated})
 target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprotobuf)
 
 add_library(tranche_agent STATIC
-  agent.cpp audit/audit.cpp inject/cdi.cpp device_plugin/checkpoint.cpp device_plugin/plugin_handler.cpp inject/driver_files.cpp ../util/files.cpp devices/gpus.cpp
-  inject/injection.cpp audit/enforcer.cpp device_plugin/kubelet.cpp node/booking_check.cpp node/local_pod.cpp metrics.cpp inject/payload.cpp
-  audit/processes.cpp devices/publisher.cpp node/reconciler.cpp node/resizing.cpp node/tenant.cpp node/tenant_files.cpp)
+  agent.cpp metrics.cpp
+  audit/audit.cpp audit/enforcer.cpp audit/processes.cpp
+  device_plugin/checkpoint.cpp device_plugin/kubelet.cpp device_plugin/plugin_handler.cpp
+  devices/gpus.cpp devices/publisher.cpp
+  inject/cdi.cpp inject/driver_files.cpp inject/injection.cpp inject/payload.cpp
+  node/booking_check.cpp node/local_pod.cpp node/reconciler.cpp node/resizing.cpp node/tenant.cpp
+  node/tenant_files.cpp)
 target_link_libraries(tranche_agent
-  PUBLIC tranche_http tranche_kube tranche_nvml PRIVATE kubelet_protocols tranche_metrics yaml-cpp)
+  PUBLIC tranche_http tranche_kube tranche_nvml tranche_util
+  PRIVATE kubelet_protocols tranche_metrics yaml-cpp)
 
 add_executable(tranche-agent main.cpp)
 target_link_libraries(tranche-agent PRIVATE tranche_agent tranche_daemon)
