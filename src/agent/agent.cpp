@@ -68,11 +68,11 @@ Agent::Agent(kube::Transport& api, Settings settings)
       outbox_(api),
       events_(outbox_, "tranche-agent"),
       parts_{settings_, state_, files_, injection_, api, outbox_, events_},
-      doorman_(parts_),
-      keeper_(parts_, gpus_),
+      handler_(parts_),
+      enforcer_(parts_, gpus_),
       reconciler_(parts_),
       publisher_(api, settings_.node) {
-  spdlog::info("injecting by {}", nameOf(injection_.way()));
+  spdlog::info("injecting by {}", nameOf(injection_.mode()));
   refreshCards(true);
   restoreTenants();
   refreshOffers();
@@ -152,7 +152,7 @@ void Agent::serveMetrics() {
   const auto page = [this](const char* path, decltype(&renderMetrics) render,
                            const char* type = metrics::kContentType) {
     return http::Route{"GET", path, [this, render, type](const std::string& /*body*/) {
-                         const AuditReport report = keeper_.report();
+                         const AuditReport report = enforcer_.report();
                          return http::Response{200, state_.with([&](const NodeState& state) {
                                                  return render(state, report, settings_);
                                                }),
@@ -192,13 +192,13 @@ void Agent::attendKubelet(const std::stop_token& stop) {
   const fs::path folder = settings_.folders.plugins();
   std::list<DevicePlugin> plugins;
   plugins.emplace_back(folder / "tranche-gpu.sock", settings_.device.countName,
-                       DevicePlugin::Duties{std::bind_front(&Doorman::allocate, &doorman_),
-                                            std::bind_front(&Doorman::preStart, &doorman_)});
+                       DevicePlugin::Duties{std::bind_front(&PluginHandler::allocate, &handler_),
+                                            std::bind_front(&PluginHandler::preStart, &handler_)});
   if (settings_.offersVcuda) {
     plugins.emplace_back(
         folder / "tranche-vcuda-core.sock", std::string(kube::kVcudaCore),
         DevicePlugin::Duties{[this](const SlotIds&) { return injection_.vcudaEdits(); },
-                             std::bind_front(&Doorman::preStartVcuda, &doorman_)});
+                             std::bind_front(&PluginHandler::preStartVcuda, &handler_)});
     plugins.emplace_back(folder / "tranche-vcuda-memory.sock", std::string(kube::kVcudaMemory),
                          DevicePlugin::Duties{[](const SlotIds&) { return Edits{}; }, {}});
   }
@@ -227,10 +227,10 @@ void Agent::keepHouse(const std::stop_token& stop) {
   do {
     try {
       refreshCards(isDue(nextDiscovery, kDiscoveryInterval));
-      keeper_.collect();
+      enforcer_.collect();
       if (isDue(nextAudit, kAuditInterval)) {
-        keeper_.makeRound();
-        reconciler_.takeNote(keeper_.report());
+        enforcer_.makeRound();
+        reconciler_.takeNote(enforcer_.report());
         refreshOffers();
       }
       // After the audit, so that processes have read a new grant by the time of the next.

@@ -45,8 +45,8 @@ class Agent {
   kube::Outbox outbox_;
   kube::Events events_;
   Parts parts_;
-  Doorman doorman_;
-  Keeper keeper_;
+  PluginHandler handler_;
+  Enforcer enforcer_;
   Reconciler reconciler_;
   Publisher publisher_;
   std::atomic<bool> isDraining_ = false;

@@ -15,7 +15,7 @@ struct Flags {
   std::string kubeconfig;
   std::string deviceConfig;
   std::string nodeConfig;
-  std::string way = "auto";
+  std::string injection = "auto";
   std::string driverRoot;
   std::string metricsAddress = ":9394";
   std::string vcudaMetricsAddress = ":5678";
@@ -25,14 +25,14 @@ struct Flags {
 void describe(CLI::App& app, Flags& flags) {
   app.footer("Example:\n  tranche-agent --node-name gpu-1 --injection direct");
   Settings& settings = flags.settings;
-  const program::OptionAdder add(app);
+  const daemon::OptionAdder add(app);
   add("--node-name", settings.node, "NAME", "This node")->envname("NODE_NAME");
   add("--kubeconfig", flags.kubeconfig, "FILE",
       "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
   add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
   add("--node-config-file", flags.nodeConfig, "FILE",
       "HAMi's config.json, with settings for each node");
-  add("--injection", flags.way, "WAY", "How containers get the driver and their cards")
+  add("--injection", flags.injection, "WAY", "How containers get the driver and their cards")
       ->check(CLI::IsMember({"auto", "cdi", "envvar", "direct"}));
   add("--runtime-socket", settings.runtimeSocket, "PATH",
       "To ask the container runtime whether CDI is on");
@@ -84,8 +84,9 @@ Settings settingsOf(const Flags& flags) {
     spdlog::warn("{} has no effect: the kubelet's choice of slots says nothing about the card",
                  key);
   }
-  for (const Way way : {Way::Cdi, Way::Envvar, Way::Direct}) {
-    settings.way = flags.way == nameOf(way) ? way : settings.way;
+  for (const InjectionMode mode :
+       {InjectionMode::Cdi, InjectionMode::Envvar, InjectionMode::Direct}) {
+    settings.injection = flags.injection == nameOf(mode) ? mode : settings.injection;
   }
   settings.driverRoot =
       flags.driverRoot.empty() ? findDriverRoot(settings.hostMount) : fs::path(flags.driverRoot);
@@ -156,12 +157,12 @@ void run(const Flags& flags) {
     printDiscovery(settings);
     return;
   }
-  const auto api = program::connect(flags.kubeconfig, "tranche-agent");
+  const auto api = daemon::connect(flags.kubeconfig, "tranche-agent");
   const File ownership = awaitOwnership(settings.folders.state);
   if (settings.simulates) {
     shareSimulatedCards(settings.folders);
   }
-  const program::Ending ending;
+  const daemon::Ending ending;
   Agent agent(*api, settings);
   ending.await();
   agent.drain();
@@ -173,7 +174,7 @@ void run(const Flags& flags) {
 int main(int argc, char** argv) {
   using namespace tranche;
   agent::Flags flags;
-  return program::start(
+  return daemon::start(
       argc, argv, "tranche-agent", "Gives each container on a GPU node its cards and its limits.",
       [&](CLI::App& app) { describe(app, flags); }, [&] { run(flags); });
 }

@@ -17,8 +17,8 @@ double seconds(Nanos time) {
   return std::chrono::duration<double>(time).count();
 }
 
-const placement::Slot& slotOf(const Usage& usage) {
-  return usage.owner.booking[usage.slot];
+const placement::CardBooking& slotOf(const Usage& usage) {
+  return usage.owner.booking[usage.cardIndex];
 }
 
 /// Not of pods that have gone, whose names may be in use again, nor of init containers that have
@@ -73,7 +73,7 @@ void printContainers(Printer& printer, const std::vector<Usage>& all) {
       return Printer::Sample{{{{"namespace", "podnamespace"}, usage.owner.pod.space},
                               {{"pod", "podname"}, usage.owner.pod.name},
                               {{"container", "ctrname"}, usage.owner.container},
-                              {{"vdevice_index", "vdeviceid"}, std::to_string(usage.slot)},
+                              {{"vdevice_index", "vdeviceid"}, std::to_string(usage.cardIndex)},
                               {{"device_uuid", "deviceuuid"}, slotOf(usage).uuid}},
                              valueOf(usage)};
     });
@@ -177,11 +177,11 @@ std::string renderVcudaMetrics(const NodeState& state, const AuditReport& report
   std::vector<Row> rows;
   size_t total = 0;
   for (const Usage& usage : currentUsage(state, report)) {
-    if (usage.slot == 0) {
+    if (usage.cardIndex == 0) {
       total = rows.size();
       rows.push_back({usage.owner, "total"});
     }
-    rows.push_back({usage.owner, "gpu" + std::to_string(usage.slot)});
+    rows.push_back({usage.owner, "gpu" + std::to_string(usage.cardIndex)});
     for (Row* row : {&rows[total], &rows.back()}) {
       row->busy += usage.busy;
       row->usedMiB += static_cast<double>(usage.bytes) / kMiB;

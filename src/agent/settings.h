@@ -9,7 +9,7 @@
 
 namespace tranche::agent {
 
-enum class Way { Auto, Cdi, Envvar, Direct };
+enum class InjectionMode { Auto, Cdi, Envvar, Direct };
 
 /// The agent must see each of these under the same name as the host does.
 struct Folders {
@@ -29,7 +29,7 @@ struct Settings {
   kube::DeviceConfig device;
   Folders folders;
 
-  Way way = Way::Auto;
+  InjectionMode injection = InjectionMode::Auto;
   std::filesystem::path runtimeSocket = "/run/containerd/containerd.sock";
   /// As the host names it.
   std::filesystem::path driverRoot = "/";

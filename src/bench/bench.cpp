@@ -11,7 +11,7 @@
 #include "util/failure.h"
 #include "util/installation.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 namespace fs = std::filesystem;
@@ -95,7 +95,7 @@ void requirePreloadable(const fs::path& library, const Setting& setting) {
 
 }  // namespace
 
-int bench(const BenchOptions& options) {
+int run(const BenchOptions& options) {
   const fs::path given =
       options.library ? fs::path(*options.library) : libraryFolder() / kLimiterName;
   if (!fs::is_regular_file(given)) {
@@ -154,4 +154,4 @@ int bench(const BenchOptions& options) {
   return met + skipped == measures.size() ? 0 : 1;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

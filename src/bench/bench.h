@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 struct BenchOptions {
   std::optional<std::string> library;
@@ -16,6 +16,6 @@ struct BenchOptions {
 };
 
 /// Returns 0 if every target is met, and 1 if not.
-int bench(const BenchOptions& options);
+int run(const BenchOptions& options);
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

@@ -4,7 +4,7 @@
 
 #include "loads/compute_loads.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 void Crowd::addBusy(const Setting& setting, std::string_view load, Nanos delay) {
   workers_.emplace_back(lab_.start(setting, {"on-cue", std::string(load), lab_.speed()}), delay);
@@ -69,4 +69,4 @@ double percentDelivered(const Crowd::Times& ends, double bareRate, Nanos duratio
   return middle.size() < 2 ? 0 : 100 * loads::slopeOf(middle) / bareRate;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

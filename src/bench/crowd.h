@@ -6,7 +6,7 @@
 
 #include "bench/lab.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 /// Workers that run on the card at the same time.
 class Crowd {
@@ -58,4 +58,4 @@ std::vector<Member> withNoLimiter(std::vector<Member> members);
 /// `duration`: from its first quarter until the others may have stopped.
 double percentDelivered(const Crowd::Times& ends, double bareRate, Nanos duration);
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

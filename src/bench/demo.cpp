@@ -6,7 +6,7 @@
 #include "state/units.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 bool hasRealCard() {
@@ -49,4 +49,4 @@ int demo(bool simulate) {
   return 0;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

@@ -1,8 +1,8 @@
 #pragma once
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 /// Runs loads under `tranche run`: on a real card if there is one, else on the simulated driver.
 int demo(bool simulate);
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

@@ -11,14 +11,14 @@
 #include "util/failure.h"
 #include "util/installation.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 namespace fs = std::filesystem;
 
 Lab::Lab(Hardware hardware, const std::string& card)
     : inventory_(hardware),
       card_(card.empty() ? inventory_.cards().front() : inventory_.find(card)) {
-  if (!ownGrants().empty() || HamiVariables::arePresent(environ)) {
+  if (!host::ownGrants().empty() || HamiVariables::arePresent(environ)) {
     fail("there is no bare run to compare with inside a limited job; run this outside it");
   }
   std::string folder = fs::temp_directory_path() / "tranche-bench-XXXXXX";
@@ -77,7 +77,7 @@ fs::path Lab::grantFolder(const Limits& limits) {
   grant.ledger = Path::of(folder.native(), ".ledger");
   grant.boards = stateFolder();
   orFail(grant.addCard({card_.id, limits}));
-  replaceGrant({grant, folder / "grant", geteuid()});
+  host::replaceGrant({grant, folder / "grant", geteuid()});
   return folder;
 }
 
@@ -173,4 +173,4 @@ Lab::MemoryRun Lab::takeMemory(const Setting& setting, const loads::MemoryWay& w
   return run;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

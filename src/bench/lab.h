@@ -10,7 +10,7 @@
 #include "state/limits.h"
 #include "util/child.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 /// How a worker is limited. The default is a bare run.
 struct Setting {
@@ -75,4 +75,4 @@ class Lab {
   std::map<std::string, double> bareRates_;
 };
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

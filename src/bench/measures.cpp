@@ -8,7 +8,7 @@
 #include "state/units.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 constexpr uint64_t kCap = 4 * kGiB;
@@ -179,4 +179,4 @@ std::vector<Measure> allMeasures(Lab& lab, const std::filesystem::path& library,
   return all;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

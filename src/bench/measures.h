@@ -7,7 +7,7 @@
 
 #include "bench/lab.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 struct Figure {
   double value;
@@ -34,4 +34,4 @@ void addRows(std::vector<Measure>& all, std::vector<Measure> rows,
 /// `duration` is how long a compute load runs under the limiter.
 std::vector<Measure> allMeasures(Lab& lab, const std::filesystem::path& library, Nanos duration);
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

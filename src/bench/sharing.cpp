@@ -15,7 +15,7 @@
 #include "util/failure.h"
 #include "util/installation.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 using Figures = std::vector<Figure>;
@@ -226,7 +226,7 @@ class Sharing {
     std::vector<Member> members;
     for (const unsigned share : {30, 70}) {
       Setting setting{
-          {}, containerWrapper(lab_.grantFolder({.memory = kCap, .share = share}), library_)};
+          {}, host::containerWrapper(lab_.grantFolder({.memory = kCap, .share = share}), library_)};
       std::vector<std::string> trial = setting.wrapper;
       trial.emplace_back("true");
       if (Child(trial, {}).finish(60s) != 0) {
@@ -320,4 +320,4 @@ std::vector<Measure> sharingMeasures(Lab& lab, const std::filesystem::path& libr
   return all;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

@@ -9,7 +9,7 @@
 #include "bench/crowd.h"
 #include "state/units.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 using Figures = std::vector<Figure>;
@@ -116,4 +116,4 @@ std::vector<Measure> sideBySideMeasures(Lab& lab, const std::filesystem::path& l
   return all;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

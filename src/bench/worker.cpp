@@ -13,7 +13,7 @@
 #include "nvml/inventory.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::bench {
 namespace {
 
 using namespace loads;
@@ -148,4 +148,4 @@ int work(const std::vector<std::string>& arguments) {
   return 0;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tranche::cli {
+namespace tranche::bench {
 
 /// The hidden command by which the benchmark runs a load in a process of its own.
 constexpr std::string_view kWorkerCommand = "bench-worker";
@@ -13,4 +13,4 @@ constexpr std::string_view kWorkerCommand = "bench-worker";
 /// input closes.
 int work(const std::vector<std::string>& arguments);
 
-}  // namespace tranche::cli
+}  // namespace tranche::bench

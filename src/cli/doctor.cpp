@@ -48,7 +48,7 @@ class Examination {
 
   Finding grant() {
     try {
-      grants_ = ownGrants();
+      grants_ = host::ownGrants();
     } catch (const Failure& failure) {
       fail(failure.what(), ". Start the job or container again");
     }
@@ -114,7 +114,7 @@ class Examination {
   }
 
   Finding board() const {
-    Board board(boardFolder(), inventory_->cards().front().id);
+    Board board(host::boardFolder(), inventory_->cards().front().id);
     if (board.join() != Board::Membership::Joined) {
       fail("cannot use ", Quoted{board.path()},
            ", so shares are not guaranteed. Have its owner delete it; it is made again");
@@ -163,13 +163,13 @@ class Examination {
                  "--compute", std::to_string(kTrial.ceiling)};
       command.emplace_back(hardware_ == Hardware::Simulated ? "--simulate" : "--");
     }
-    command.insert(command.end(), {ownPath(), std::string(kWorkerCommand), probe});
+    command.insert(command.end(), {ownPath(), std::string(bench::kWorkerCommand), probe});
     return std::make_unique<Child>(command, Variables{{"LIBCUDA_LOG_LEVEL", "3"}});
   }
 
   static double resultOf(Child& probe) {
     try {
-      return Lab::resultOf(probe, 60s);
+      return bench::Lab::resultOf(probe, 60s);
     } catch (const Failure& failure) {
       fail("a test program could not run: ", failure.what(),
            ". It needs room for one CUDA context");

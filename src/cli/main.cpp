@@ -54,7 +54,7 @@ CLI::App* addRun(CLI::App& app, RunOptions& options) {
   return command;
 }
 
-CLI::App* addBench(CLI::App& app, BenchOptions& options) {
+CLI::App* addBench(CLI::App& app, bench::BenchOptions& options) {
   CLI::App* command =
       app.add_subcommand("bench", "Measure a limiter on this card, beside a bare run");
   addText(*command, "--library", options.library,
@@ -97,7 +97,7 @@ void addExamples(CLI::App& app) {
   app.footer(app.get_subcommand("run")->get_footer());
 }
 
-CLI::App* addReplay(CLI::App& app, ReplayOptions& options) {
+CLI::App* addReplay(CLI::App& app, replay::ReplayOptions& options) {
   CLI::App* command =
       app.add_subcommand("replay", "Place a trace of pods as the scheduler would, to try a policy");
   command->add_option("--nodes", options.nodes, "CSV with sn, cpu_milli, memory_mib, gpu, model")
@@ -138,16 +138,16 @@ std::vector<std::string> takeProgram(const CLI::App& run, std::vector<std::strin
 }
 
 int dispatch(std::vector<std::string> arguments) {
-  if (!arguments.empty() && arguments.front() == kWorkerCommand) {
-    return work({arguments.begin() + 1, arguments.end()});
+  if (!arguments.empty() && arguments.front() == bench::kWorkerCommand) {
+    return bench::work({arguments.begin() + 1, arguments.end()});
   }
   CLI::App app("Shares an NVIDIA GPU: each job gets the memory and the time it was promised.",
                "tranche");
   app.set_version_flag("--version", "tranche " TRANCHE_VERSION);
   app.require_subcommand(0, 1);
   RunOptions runOptions;
-  BenchOptions benchOptions;
-  ReplayOptions replayOptions;
+  bench::BenchOptions benchOptions;
+  replay::ReplayOptions replayOptions;
   LoadOptions loadOptions;
   bool simulate = false;
   bool json = false;
@@ -179,10 +179,11 @@ int dispatch(std::vector<std::string> arguments) {
     return 0;
   });
   add("doctor", "Check that the limits are really on", [&] { return doctor(hardware()); });
-  addBench(app, benchOptions)->callback([&] { status = bench(benchOptions); });
-  add("demo", "Show the limits at work, asked against delivered", [&] { return demo(simulate); });
+  addBench(app, benchOptions)->callback([&] { status = bench::run(benchOptions); });
+  add("demo", "Show the limits at work, asked against delivered",
+      [&] { return bench::demo(simulate); });
   addReplay(app, replayOptions)->callback([&] {
-    replay(replayOptions);
+    replay::run(replayOptions);
     status = 0;
   });
 

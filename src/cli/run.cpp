@@ -43,7 +43,7 @@ std::vector<CardInfo> chooseCards(const Inventory& inventory, const RunOptions& 
   return cards;
 }
 
-std::string chooseName(const RunOptions& options, const std::vector<GrantFile>& running) {
+std::string chooseName(const RunOptions& options, const std::vector<host::GrantFile>& running) {
   auto isUnfit = [](unsigned char byte) { return byte <= ' ' || byte >= 0x7f; };
   if (!options.name) {
     std::string name = fs::path(options.command.front()).filename().native().substr(0, 40);
@@ -56,7 +56,7 @@ std::string chooseName(const RunOptions& options, const std::vector<GrantFile>& 
          " ASCII letters, digits or signs, with no space");
   }
   if (std::ranges::any_of(
-          running, [&](const GrantFile& other) { return other.grant.name.view() == name; })) {
+          running, [&](const host::GrantFile& other) { return other.grant.name.view() == name; })) {
     fail("--name: a job called ", Quoted{name}, " is already running");
   }
   return name;
@@ -103,12 +103,12 @@ Grant makeGrant(const RunOptions& options) {
   const Limits loosest{
       .priority = orFail(HamiVariables::read(environ)).priority().value_or(kDefaultPriority),
       .control = options.observe ? Control::Observe : Control::Enforce};
-  const std::vector<Grant> outer = ownGrants();
+  const std::vector<Grant> outer = host::ownGrants();
   if (outer.size() >= kMaxGrants) {
     fail("runs can be nested ", kMaxGrants, " deep at most");
   }
   Grant grant;
-  grant.name = decltype(grant.name)::of(chooseName(options, sweepEndedRuns()));
+  grant.name = decltype(grant.name)::of(chooseName(options, host::sweepEndedRuns()));
 
   const Inventory inventory(options.simulate ? Hardware::Simulated : Hardware::Real);
   const std::vector<CardInfo> cards = chooseCards(inventory, options, outer);
@@ -123,7 +123,7 @@ Grant makeGrant(const RunOptions& options) {
     orFail(grant.addCard({card.id, limits}), "--gpu: ");
   }
   for (const CardInfo& card : isNested ? std::vector<CardInfo>() : cards) {
-    warnIfOverbooked(card, grant.name, geteuid(), *grant.limitsOn(card.id));
+    host::warnIfOverbooked(card, grant.name, geteuid(), *grant.limitsOn(card.id));
   }
   return grant;
 }
@@ -134,11 +134,11 @@ void run(const RunOptions& options) {
   if (options.command.empty()) {
     fail("no program to run; write: tranche run --memory 4Gi --compute 30 -- python train.py");
   }
-  const fs::path program = findProgram(options.command.front());
-  requireEnterable(program);
+  const fs::path program = host::findProgram(options.command.front());
+  host::requireEnterable(program);
   Grant grant = makeGrant(options);
 
-  const TenantFiles files;
+  const host::RunFiles files;
   addToList(std::string(kGrantVariable), files.publish(grant), End::Back);
   const fs::path libraries = files.pathForLoader(libraryFolder());
   requireLoadable(libraries / kLimiterName);

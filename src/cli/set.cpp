@@ -17,14 +17,14 @@ namespace tranche::cli {
 namespace {
 
 /// The user's own job of that name, or else anyone's.
-GrantFile findJob(const std::string& name) {
-  std::vector<GrantFile> jobs = sweepEndedRuns();
+host::GrantFile findJob(const std::string& name) {
+  std::vector<host::GrantFile> jobs = host::sweepEndedRuns();
   auto dropOthers = [&] {
-    std::erase_if(jobs, [&](const GrantFile& job) { return job.grant.name.view() != name; });
+    std::erase_if(jobs, [&](const host::GrantFile& job) { return job.grant.name.view() != name; });
   };
   dropOthers();
   if (jobs.empty()) {
-    jobs = launchedRuns();
+    jobs = host::launchedRuns();
     dropOthers();
   }
   if (jobs.empty()) {
@@ -34,7 +34,7 @@ GrantFile findJob(const std::string& name) {
   if (jobs.size() > 1 || (jobs.front().owner != geteuid() && geteuid() != 0)) {
     fail("the job ", Quoted{name}, " is another user's; run this as that user");
   }
-  if (std::ranges::any_of(ownGrants(), [&](const Grant& own) {
+  if (std::ranges::any_of(host::ownGrants(), [&](const Grant& own) {
         return own.ledger.view() == jobs.front().grant.ledger.view();
       })) {
     fail("a job cannot change its own limits; run this outside it");
@@ -62,7 +62,7 @@ void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardwa
     fail("nothing to change; give --memory, --compute, --burst or --priority");
   }
   const Inventory inventory(hardware);
-  GrantFile job = findJob(name);
+  host::GrantFile job = findJob(name);
   const File lock = lockGrant(job.path);
   job.grant = orFail(Grant::read(job.path.native()));
   for (CardGrant& granted : job.grant.cards()) {
@@ -76,13 +76,13 @@ void setLimits(const std::string& name, const LimitFlags& flags, Hardware hardwa
            inMiB(card.totalBytes));
     }
   }
-  replaceGrant(job);
+  host::replaceGrant(job);
   for (const auto& [id, limits] : job.grant.cards()) {
     const CardInfo& card = inventory.find(id.text());
     fmt::print("{} on card {}: memory {}, time {}, priority {}\n", name, card.index,
                limits.memory == kNoCap ? "uncapped" : inMiB(limits.memory).view(),
                shareText(limits), limits.priority);
-    warnIfOverbooked(card, name, job.owner, limits);
+    host::warnIfOverbooked(card, name, job.owner, limits);
   }
 }
 

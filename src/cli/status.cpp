@@ -16,7 +16,7 @@ double inGiB(uint64_t bytes) {
   return static_cast<double>(bytes) / kGiB;
 }
 
-Json toJson(const TenantStatus& tenant) {
+Json toJson(const host::TenantStatus& tenant) {
   const Limits& limits = tenant.limits;
   auto percent = [&](double value) {
     return limits.control == Control::Off ? Json() : Json(std::round(value * 10) / 10);
@@ -37,18 +37,17 @@ Json toJson(const TenantStatus& tenant) {
           {"waiting_percent", percent(tenant.waiting)}};
 }
 
-Json toJson(const CardStatus& status) {
+Json toJson(const host::CardStatus& status) {
   Json tenants = Json::array();
-  for (const TenantStatus& tenant : status.tenants) {
+  for (const host::TenantStatus& tenant : status.tenants) {
     tenants.push_back(toJson(tenant));
   }
-  Json strangers = Json::array();
-  for (const Stranger& stranger : status.strangers) {
-    strangers.push_back(
-        {{"pid", stranger.pid},
-         {"command", stranger.command},
-         {"memory_used_bytes", stranger.usedBytes ? Json(*stranger.usedBytes) : Json()},
-         {"certain", stranger.isCertain}});
+  Json unowned = Json::array();
+  for (const host::UnownedProcess& process : status.unowned) {
+    unowned.push_back({{"pid", process.pid},
+                       {"command", process.command},
+                       {"memory_used_bytes", process.usedBytes ? Json(*process.usedBytes) : Json()},
+                       {"certain", process.isCertain}});
   }
   return {{"index", status.card.index},
           {"uuid", status.card.id.text().view()},
@@ -58,15 +57,15 @@ Json toJson(const CardStatus& status) {
           {"memory_promised_bytes", status.promisedBytes()},
           {"share_promised_percent", status.promisedShare()},
           {"tenants", tenants},
-          {"unowned_processes", strangers}};
+          {"unowned_processes", unowned}};
 }
 
-void print(const CardStatus& status) {
+void print(const host::CardStatus& status) {
   fmt::print("Card {}  {}  {} used; promised {:.1f} GiB and {}%\n", status.card.index,
              status.card.name, memoryText(status.usedBytes, status.card.totalBytes),
              inGiB(status.promisedBytes()), status.promisedShare());
   size_t width = 6;
-  for (const TenantStatus& tenant : status.tenants) {
+  for (const host::TenantStatus& tenant : status.tenants) {
     width = std::max(width, tenant.name.size());
   }
   auto printRow = [&](const auto&... cells) {
@@ -77,7 +76,7 @@ void print(const CardStatus& status) {
   if (!status.tenants.empty()) {
     printRow("TENANT", "MEMORY", "TIME", "SHARE", "WAITING", "REFUSED", "PRIORITY", "PROCS");
   }
-  for (const TenantStatus& tenant : status.tenants) {
+  for (const host::TenantStatus& tenant : status.tenants) {
     auto percent = [&](double value) {
       return tenant.limits.control == Control::Off ? "-" : fmt::format("{:.1f}%", value);
     };
@@ -85,8 +84,8 @@ void print(const CardStatus& status) {
              shareText(tenant.limits), percent(tenant.waiting), tenant.refusals,
              tenant.limits.priority, tenant.processes.size());
   }
-  for (const Stranger& stranger : status.strangers) {
-    fmt::print("  {}\n", strangerText(stranger));
+  for (const host::UnownedProcess& process : status.unowned) {
+    fmt::print("  {}\n", unownedText(process));
   }
 }
 
@@ -109,21 +108,21 @@ std::string shareText(const Limits& limits) {
              : fmt::format("{}-{}%", limits.share, limits.ceiling);
 }
 
-std::string strangerText(const Stranger& stranger) {
-  return fmt::format("{}: PID {}{}{}", stranger.isCertain ? "No tenant owns" : "Owner unknown",
-                     stranger.pid, stranger.command.empty() ? "" : " (" + stranger.command + ")",
-                     stranger.usedBytes ? ", " + memoryText(*stranger.usedBytes, kNoCap) : "");
+std::string unownedText(const host::UnownedProcess& process) {
+  return fmt::format("{}: PID {}{}{}", process.isCertain ? "No tenant owns" : "Owner unknown",
+                     process.pid, process.command.empty() ? "" : " (" + process.command + ")",
+                     process.usedBytes ? ", " + memoryText(*process.usedBytes, kNoCap) : "");
 }
 
 void printStatus(Hardware hardware, bool asJson) {
   const Inventory inventory(hardware);
-  Census census(inventory);
-  for (const Nanos end = monotonicNow() + Census::kWindow;
-       census.sample() && monotonicNow() < end;) {
-    sleepFor(Census::kSampleInterval);
+  host::UsageSampler sampler(inventory);
+  for (const Nanos end = monotonicNow() + host::UsageSampler::kWindow;
+       sampler.sample() && monotonicNow() < end;) {
+    sleepFor(host::UsageSampler::kSampleInterval);
   }
   Json cards = Json::array();
-  for (const CardStatus& status : census.status()) {
+  for (const host::CardStatus& status : sampler.status()) {
     asJson ? cards.push_back(toJson(status)) : print(status);
   }
   if (asJson) {

@@ -12,6 +12,6 @@ void printStatus(Hardware hardware, bool asJson);
 std::string memoryText(uint64_t used, uint64_t cap);
 /// "30%", "30-100%", "rest" and the like.
 std::string shareText(const Limits& limits);
-std::string strangerText(const Stranger& stranger);
+std::string unownedText(const host::UnownedProcess& process);
 
 }  // namespace tranche::cli

@@ -30,7 +30,7 @@ class Screen {
     noecho();
     curs_set(0);
     keypad(stdscr, true);
-    wtimeout(stdscr, static_cast<int>(Census::kSampleInterval / 1ms));
+    wtimeout(stdscr, static_cast<int>(host::UsageSampler::kSampleInterval / 1ms));
     start_color();
     use_default_colors();
     for (const auto& [style, colour] :
@@ -79,16 +79,16 @@ class Screen {
 void top(Hardware hardware) {
   constexpr Nanos kRedraw = 500ms;
   const Inventory inventory(hardware);
-  Census census(inventory);
+  host::UsageSampler sampler(inventory);
   std::setlocale(LC_CTYPE, "");
   TopView view(std::string_view(nl_langinfo(CODESET)) == "UTF-8");
   const Screen screen;
   Nanos updatedAt{};
   // A terminal that has hung up is no longer one.
   for (int key = ERR, first = 0; key != 'q' && isatty(STDIN_FILENO) != 0; key = wgetch(stdscr)) {
-    census.sample();
+    sampler.sample();
     if (monotonicNow() - updatedAt >= kRedraw) {
-      view.update(census.status());
+      view.update(sampler.status());
       updatedAt = monotonicNow();
     }
     first = Screen::draw(view, first + (key == KEY_DOWN ? 1 : key == KEY_UP ? -1 : 0));

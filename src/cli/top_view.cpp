@@ -25,11 +25,11 @@ double fraction(uint64_t part, uint64_t whole) {
 
 }  // namespace
 
-void TopView::update(std::vector<CardStatus> cards) {
+void TopView::update(std::vector<host::CardStatus> cards) {
   cards_ = std::move(cards);
   decltype(histories_) kept;
-  for (const CardStatus& status : cards_) {
-    for (const TenantStatus& tenant : status.tenants) {
+  for (const host::CardStatus& status : cards_) {
+    for (const host::TenantStatus& tenant : status.tenants) {
       const Key key{status.card.index, tenant.id, tenant.name};
       std::deque<double>& history = kept[key] = histories_[key];
       history.push_back(tenant.busy);
@@ -70,8 +70,8 @@ std::string TopView::sparkline(const std::deque<double>& history, size_t width) 
   return text;
 }
 
-void TopView::addTenant(std::vector<Line>& lines, const CardInfo& card, const TenantStatus& tenant,
-                        size_t width) const {
+void TopView::addTenant(std::vector<Line>& lines, const CardInfo& card,
+                        const host::TenantStatus& tenant, size_t width) const {
   constexpr size_t kLabel = 9;
   constexpr size_t kFigure = 17;
   const bool isWide = width >= kWide;
@@ -104,9 +104,9 @@ void TopView::addTenant(std::vector<Line>& lines, const CardInfo& card, const Te
 
 std::vector<TopView::Line> TopView::lines(size_t width) const {
   std::vector<Line> lines;
-  for (const CardStatus& status : cards_) {
+  for (const host::CardStatus& status : cards_) {
     double busy = 0;
-    for (const TenantStatus& tenant : status.tenants) {
+    for (const host::TenantStatus& tenant : status.tenants) {
       busy += tenant.busy;
     }
     lines.push_back(
@@ -116,10 +116,10 @@ std::vector<TopView::Line> TopView::lines(size_t width) const {
          {fmt::format("{}% promised  ", status.promisedShare()),
           status.promisedShare() > kWholeCard ? Style::Alarm : Style::Plain},
          {status.card.name, Style::Faint}});
-    for (const Stranger& stranger : status.strangers) {
-      lines.push_back({{" " + strangerText(stranger), Style::Alarm}});
+    for (const host::UnownedProcess& process : status.unowned) {
+      lines.push_back({{" " + unownedText(process), Style::Alarm}});
     }
-    for (const TenantStatus& tenant : status.tenants) {
+    for (const host::TenantStatus& tenant : status.tenants) {
       addTenant(lines, status.card, tenant, width);
     }
     lines.emplace_back();

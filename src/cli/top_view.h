@@ -23,20 +23,20 @@ class TopView {
   explicit TopView(bool hasUnicode) : hasUnicode_(hasUnicode) {}
 
   /// Also adds a column to each tenant's history.
-  void update(std::vector<CardStatus> cards);
+  void update(std::vector<host::CardStatus> cards);
   /// Each line is meant for `width` columns. What passes that is for the terminal to cut.
   std::vector<Line> lines(size_t width) const;
 
  private:
   using Key = std::tuple<unsigned, uint64_t, std::string>;
 
-  void addTenant(std::vector<Line>& lines, const CardInfo& card, const TenantStatus& tenant,
+  void addTenant(std::vector<Line>& lines, const CardInfo& card, const host::TenantStatus& tenant,
                  size_t width) const;
   Line bar(size_t width, double filled, double mark, Style style) const;
   std::string sparkline(const std::deque<double>& history, size_t width) const;
 
   bool hasUnicode_;
-  std::vector<CardStatus> cards_;
+  std::vector<host::CardStatus> cards_;
   std::map<Key, std::deque<double>> histories_;
 };
 

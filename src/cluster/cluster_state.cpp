@@ -1,6 +1,6 @@
 #include "cluster/cluster_state.h"
 
-namespace tranche::scheduler {
+namespace tranche::cluster {
 namespace {
 
 using namespace std::chrono_literals;
@@ -27,7 +27,7 @@ std::vector<std::string> keysWhere(const Map& map, Predicate isWanted) {
 
 }  // namespace
 
-void Books::put(const kube::Node& node) {
+void ClusterState::put(const kube::Node& node) {
   NodeRecord& record = nodeRecord(node.name);
   haveNodesOpened_ |=
       record.node.cards.size() != node.cards.size() || record.closure != node.closure;
@@ -43,7 +43,7 @@ void Books::put(const kube::Node& node) {
   }
 }
 
-void Books::eraseNode(const std::string& name) {
+void ClusterState::eraseNode(const std::string& name) {
   if (NodeRecord* record = findNode(name)) {
     record->exists = false;
     record->node.cards.clear();
@@ -51,7 +51,7 @@ void Books::eraseNode(const std::string& name) {
   }
 }
 
-PodRecord* Books::put(kube::Pod pod, Time now) {
+PodRecord* ClusterState::put(kube::Pod pod, Time now) {
   if (pod.hasEnded) {
     erasePod(pod.ref.uid);
     return nullptr;
@@ -99,12 +99,12 @@ PodRecord* Books::put(kube::Pod pod, Time now) {
   return &record;
 }
 
-void Books::erasePod(const std::string& uid) {
+void ClusterState::erasePod(const std::string& uid) {
   unplaced_.erase(uid);
   dropRecord(uid);
 }
 
-void Books::dropRecord(const std::string& uid) {
+void ClusterState::dropRecord(const std::string& uid) {
   if (const auto entry = pods_.find(uid); entry != pods_.end()) {
     leave(entry->second);
     unbound_.erase(&entry->second);
@@ -113,18 +113,18 @@ void Books::dropRecord(const std::string& uid) {
   }
 }
 
-void Books::put(const kube::NamedQuota& quota) {
+void ClusterState::put(const kube::NamedQuota& quota) {
   accounts_[quota.space].quotas[quota.name] = quota.quota;
 }
 
-void Books::eraseQuota(const std::string& space, const std::string& name) {
+void ClusterState::eraseQuota(const std::string& space, const std::string& name) {
   accounts_[space].quotas.erase(name);
   if (accounts_[space].isUnused()) {
     accounts_.erase(space);
   }
 }
 
-void Books::replaceQuotas(const std::vector<kube::NamedQuota>& quotas) {
+void ClusterState::replaceQuotas(const std::vector<kube::NamedQuota>& quotas) {
   for (auto& [space, account] : accounts_) {
     account.quotas.clear();
   }
@@ -134,13 +134,13 @@ void Books::replaceQuotas(const std::vector<kube::NamedQuota>& quotas) {
   }
 }
 
-void Books::put(const kube::Budget& budget) {
+void ClusterState::put(const kube::Budget& budget) {
   kube::Budget& known = budgets_[budget.space][budget.name];
   eased_.budgets |= budget.disruptionsAllowed > known.disruptionsAllowed;
   known = budget;
 }
 
-void Books::eraseBudget(const std::string& space, const std::string& name) {
+void ClusterState::eraseBudget(const std::string& space, const std::string& name) {
   eased_.budgets = true;
   budgets_[space].erase(name);
   if (budgets_[space].empty()) {
@@ -148,27 +148,27 @@ void Books::eraseBudget(const std::string& space, const std::string& name) {
   }
 }
 
-void Books::replaceBudgets(const std::vector<kube::Budget>& budgets) {
+void ClusterState::replaceBudgets(const std::vector<kube::Budget>& budgets) {
   budgets_.clear();
   for (const kube::Budget& budget : budgets) {
     put(budget);
   }
 }
 
-void Books::dropNodesUnseenSince(uint64_t mark) {
+void ClusterState::dropNodesUnseenSince(uint64_t mark) {
   for (const auto& name : keysWhere(nodes_, [&](const auto& node) { return node.seen < mark; })) {
     eraseNode(name);
   }
 }
 
-void Books::dropPodsUnseenSince(uint64_t mark) {
+void ClusterState::dropPodsUnseenSince(uint64_t mark) {
   std::erase_if(unplaced_, [&](const auto& entry) { return entry.second.seen < mark; });
   for (const auto& uid : keysWhere(pods_, [&](const auto& pod) { return pod.seen < mark; })) {
     erasePod(uid);
   }
 }
 
-PodRecord& Books::admit(kube::Pod pod, Time now) {
+PodRecord& ClusterState::admit(kube::Pod pod, Time now) {
   const auto [entry, isNew] = pods_.try_emplace(pod.ref.uid);
   PodRecord& record = entry->second;
   if (record.standing >= Standing::Binding) {
@@ -185,27 +185,27 @@ PodRecord& Books::admit(kube::Pod pod, Time now) {
   return record;
 }
 
-void Books::claim(PodRecord& record, NodeRecord& node, placement::Booking booking,
-                  Standing standing, Time now) {
+void ClusterState::claim(PodRecord& record, NodeRecord& node, placement::Booking booking,
+                         Standing standing, Time now) {
   enter(record, node, std::move(booking));
   record.standing = standing;
   record.until = now + (standing == Standing::Reserved ? kReservation : kHold);
   record.ticket = ++counter_;
 }
 
-void Books::release(PodRecord& record, Time now) {
+void ClusterState::release(PodRecord& record, Time now) {
   leave(record);
   record.standing = Standing::Waiting;
   record.until = now + kMemory;
 }
 
-void Books::rebook(PodRecord& record, placement::Booking booking) {
+void ClusterState::rebook(PodRecord& record, placement::Booking booking) {
   const std::string node = record.pod.node;
   leave(record);
   enter(record, nodeRecord(node), std::move(booking));
 }
 
-std::map<std::string, size_t> Books::pendingCounts() const {
+std::map<std::string, size_t> ClusterState::pendingCounts() const {
   std::map<std::string, size_t> counts;
   for (const auto& [uid, pod] : unplaced_) {
     ++counts[pod.space];
@@ -213,7 +213,7 @@ std::map<std::string, size_t> Books::pendingCounts() const {
   return counts;
 }
 
-void Books::expire(Time now) {
+void ClusterState::expire(Time now) {
   for (PodRecord* record : std::vector(unbound_.begin(), unbound_.end())) {
     if (record->standing == Standing::Binding || now < record->until) {
       continue;
@@ -226,7 +226,7 @@ void Books::expire(Time now) {
   }
 }
 
-void Books::forgetClaims() {
+void ClusterState::forgetClaims() {
   while (!unbound_.empty()) {
     dropRecord((*unbound_.begin())->pod.ref.uid);
   }
@@ -235,23 +235,23 @@ void Books::forgetClaims() {
   }
 }
 
-PodRecord* Books::findPod(const std::string& uid) {
+PodRecord* ClusterState::findPod(const std::string& uid) {
   const auto entry = pods_.find(uid);
   return entry == pods_.end() ? nullptr : &entry->second;
 }
 
-NodeRecord* Books::findNode(std::string_view name) {
+NodeRecord* ClusterState::findNode(std::string_view name) {
   const auto entry = nodes_.find(name);
   return entry == nodes_.end() || !entry->second.exists ? nullptr : &entry->second;
 }
 
-placement::Use Books::allowance(const kube::Pod& pod, placement::Purpose purpose) const {
+placement::Use ClusterState::allowance(const kube::Pod& pod, placement::Purpose purpose) const {
   const auto account = accounts_.find(pod.ref.space);
   return account == accounts_.end() ? placement::kNoQuota
                                     : account->second.allowance(pod.quotaScopes, purpose);
 }
 
-std::vector<const kube::Budget*> Books::budgetsOver(const kube::Pod& pod) const {
+std::vector<const kube::Budget*> ClusterState::budgetsOver(const kube::Pod& pod) const {
   std::vector<const kube::Budget*> covering;
   if (const auto inSpace = budgets_.find(pod.ref.space); inSpace != budgets_.end()) {
     for (const auto& [name, budget] : inSpace->second) {
@@ -263,20 +263,20 @@ std::vector<const kube::Budget*> Books::budgetsOver(const kube::Pod& pod) const 
   return covering;
 }
 
-const placement::Outlook& Books::outlook() {
-  if (std::exchange(haveNodesOpened_, false) || outlook_.isStale(mix_)) {
+const placement::PackModel& ClusterState::packModel() {
+  if (std::exchange(haveNodesOpened_, false) || packModel_.isStale(mix_)) {
     std::vector<const placement::Node*> open;
     for (const auto& [name, record] : nodes_) {
       if (record.closure.empty()) {
         open.push_back(&record.node);
       }
     }
-    outlook_ = placement::Outlook(mix_, open);
+    packModel_ = placement::PackModel(mix_, open);
   }
-  return outlook_;
+  return packModel_;
 }
 
-NodeRecord& Books::nodeRecord(const std::string& name) {
+NodeRecord& ClusterState::nodeRecord(const std::string& name) {
   const auto [entry, isNew] = nodes_.try_emplace(name);
   if (isNew) {
     entry->second.name = name;
@@ -285,13 +285,13 @@ NodeRecord& Books::nodeRecord(const std::string& name) {
   return entry->second;
 }
 
-void Books::dropIfUnused(NodeRecord& node) {
+void ClusterState::dropIfUnused(NodeRecord& node) {
   if (!node.exists && node.pods.empty()) {
     nodes_.erase(nodes_.find(node.name));
   }
 }
 
-void Books::enter(PodRecord& record, NodeRecord& node, placement::Booking booking) {
+void ClusterState::enter(PodRecord& record, NodeRecord& node, placement::Booking booking) {
   const kube::Pod& pod = record.pod;
   record.node = &node;
   record.booking = std::move(booking);
@@ -304,7 +304,7 @@ void Books::enter(PodRecord& record, NodeRecord& node, placement::Booking bookin
   }
 }
 
-void Books::leave(PodRecord& record) {
+void ClusterState::leave(PodRecord& record) {
   if (record.node == nullptr) {
     return;
   }
@@ -326,4 +326,4 @@ void Books::leave(PodRecord& record) {
   dropIfUnused(node);
 }
 
-}  // namespace tranche::scheduler
+}  // namespace tranche::cluster

@@ -12,7 +12,7 @@
 #include "kube/objects.h"
 #include "placement/pack_model.h"
 
-namespace tranche::scheduler {
+namespace tranche::cluster {
 
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
@@ -84,7 +84,7 @@ struct NodeRecord {
 
 /// Who holds what, by the API server's objects and our own claims. It does no I/O, and is not
 /// thread-safe.
-class Books {
+class ClusterState {
  public:
   using Pods = std::unordered_map<std::string, PodRecord>;
   struct NameHash : std::hash<std::string_view> {
@@ -144,7 +144,7 @@ class Books {
   Easing takeEasing() { return std::exchange(eased_, {}); }
 
   /// What pack goes by, made anew when enough pods have come.
-  const placement::Outlook& outlook();
+  const placement::PackModel& packModel();
 
  private:
   NodeRecord& nodeRecord(const std::string& name);
@@ -168,9 +168,9 @@ class Books {
   Accounts accounts_;
   std::map<std::string, std::map<std::string, kube::Budget>> budgets_;
   placement::Mix mix_;
-  placement::Outlook outlook_;
+  placement::PackModel packModel_;
   bool haveNodesOpened_ = false;
   uint64_t counter_ = 0;
 };
 
-}  // namespace tranche::scheduler
+}  // namespace tranche::cluster

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace tranche::scheduler {
+namespace tranche::cluster {
 namespace {
 
 constexpr size_t kMostNamed = 20;
@@ -30,7 +30,7 @@ std::string_view closureOf(const NodeRecord* node) {
                                                      : "";
 }
 
-Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& placer,
+Pending explainPending(ClusterState& cluster, const kube::Pod& pod, placement::Placer& placer,
                        NodeNames nodes) {
   Pending pending;
   pending.account = fmt::format("no available node, {} nodes do not meet", nodes.size());
@@ -44,7 +44,7 @@ Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& pl
   std::map<std::string_view, std::vector<std::string_view>> nodesByReason;
   std::vector<Miss> misses;
   for (const std::string_view name : nodes) {
-    const NodeRecord* node = books.findNode(name);
+    const NodeRecord* node = cluster.findNode(name);
     if (const std::string_view closure = closureOf(node); !closure.empty()) {
       pending.byNode.emplace_back(name, closure);
       nodesByReason[closure].emplace_back(name);
@@ -70,7 +70,7 @@ Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& pl
         return std::tie(right.nearness, left.node) < std::tie(left.nearness, right.node);
       });
   for (const Miss& miss : nearest) {
-    const NodeRecord* node = books.findNode(miss.node);
+    const NodeRecord* node = cluster.findNode(miss.node);
     pending.account += fmt::format(". {}: {}", miss.node,
                                    closureOf(node).empty() ? placer.refusalOn(node->node)->details()
                                                            : std::string(closureOf(node)));
@@ -81,4 +81,4 @@ Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& pl
   return pending;
 }
 
-}  // namespace tranche::scheduler
+}  // namespace tranche::cluster

@@ -8,7 +8,7 @@
 #include "cluster/cluster_state.h"
 #include "placement/placer.h"
 
-namespace tranche::scheduler {
+namespace tranche::cluster {
 
 /// Why no node takes a pod.
 struct Pending {
@@ -23,7 +23,7 @@ struct Pending {
 /// Why a node takes no GPU pod at all, or nothing if it may. `node` is null for an unknown one.
 std::string_view closureOf(const NodeRecord* node);
 
-Pending explainPending(Books& books, const kube::Pod& pod, placement::Placer& placer,
+Pending explainPending(ClusterState& cluster, const kube::Pod& pod, placement::Placer& placer,
                        NodeNames nodes);
 
-}  // namespace tranche::scheduler
+}  // namespace tranche::cluster

@@ -6,7 +6,7 @@
 
 #include "util/failure.h"
 
-namespace tranche::program {
+namespace tranche::daemon {
 namespace {
 
 void allowAllDescriptors() {
@@ -61,4 +61,4 @@ void Ending::await() const {
   spdlog::info("stopping");
 }
 
-}  // namespace tranche::program
+}  // namespace tranche::daemon

@@ -7,7 +7,7 @@
 
 #include "kube/transport.h"
 
-namespace tranche::program {
+namespace tranche::daemon {
 
 /// Parses the flags, sets up the log and runs. What is thrown becomes one line and status 1.
 int start(int argc, char** argv, const std::string& name, const std::string& purpose,
@@ -38,4 +38,4 @@ class Ending {
   sigset_t signals_{};
 };
 
-}  // namespace tranche::program
+}  // namespace tranche::daemon

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace tranche::cli {
+namespace tranche::host {
 
 /// What goes before a command to run it as a node's agent would have a container run: in PID and
 /// mount namespaces of its own, with `tenantFolder` at the agent's path, `library` in
@@ -29,4 +29,4 @@ inline std::vector<std::string> containerWrapper(const std::filesystem::path& te
           tenantFolder,   library};
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

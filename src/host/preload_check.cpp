@@ -12,7 +12,7 @@
 #include "base/environment.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::host {
 namespace {
 
 namespace fs = std::filesystem;
@@ -119,4 +119,4 @@ void requireEnterable(const fs::path& program) {
   }
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-namespace tranche::cli {
+namespace tranche::host {
 
 /// Where a shell would find `command`.
 std::filesystem::path findProgram(const std::string& command);
@@ -12,4 +12,4 @@ std::filesystem::path findProgram(const std::string& command);
 /// interpreter that runs it.
 void requireEnterable(const std::filesystem::path& program);
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

@@ -14,7 +14,7 @@
 #include "state/ledger.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::host {
 namespace {
 
 namespace fs = std::filesystem;
@@ -105,7 +105,7 @@ void replaceGrant(const GrantFile& file) {
   }
 }
 
-TenantFiles::TenantFiles()
+RunFiles::RunFiles()
     : stem_(fs::absolute(stateFolder().view()) /
             fmt::format("{}{:016x}", runPrefix(), freshRandom())) {
   constexpr size_t kLongestStem = 1000;
@@ -116,7 +116,7 @@ TenantFiles::TenantFiles()
   }
 }
 
-fs::path TenantFiles::publish(Grant& grant) const {
+fs::path RunFiles::publish(Grant& grant) const {
   grant.ledger = Path::of(withSuffix(stem_, kLedgerSuffix).native());
   grant.launcher = decltype(grant.launcher)::of(identityOf(std::to_string(getpid())));
   fs::path path = withSuffix(stem_, kGrantSuffix);
@@ -125,7 +125,7 @@ fs::path TenantFiles::publish(Grant& grant) const {
   return path;
 }
 
-fs::path TenantFiles::pathForLoader(const fs::path& folder) const {
+fs::path RunFiles::pathForLoader(const fs::path& folder) const {
   constexpr std::string_view kSpecial = " :;$\t\n";
   if (folder.native().find_first_of(kSpecial) == std::string::npos) {
     return folder;
@@ -182,4 +182,4 @@ std::vector<Grant> ownGrants() {
   return grants;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

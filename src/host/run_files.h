@@ -8,7 +8,7 @@
 
 #include "state/grant.h"
 
-namespace tranche::cli {
+namespace tranche::host {
 
 struct GrantFile {
   Grant grant;
@@ -16,10 +16,10 @@ struct GrantFile {
   uid_t owner;
 };
 
-class TenantFiles {
+class RunFiles {
  public:
   /// Picks fresh names, and writes nothing.
-  TenantFiles();
+  RunFiles();
 
   /// Fills in the grant's ledger and launcher, writes it, and returns its path.
   std::filesystem::path publish(Grant& grant) const;
@@ -43,4 +43,4 @@ std::vector<Grant> ownGrants();
 /// Puts a new grant in the place of a running job's, in one step.
 void replaceGrant(const GrantFile& file);
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

@@ -11,7 +11,7 @@
 #include "state/folder.h"
 #include "state/units.h"
 
-namespace tranche::cli {
+namespace tranche::host {
 namespace {
 
 std::string asciiOnly(std::string_view text) {
@@ -73,9 +73,9 @@ std::optional<uint64_t> innermostPid(const std::string& pid) {
   return parseNumber(pid);
 }
 
-std::vector<Stranger> strangersAmong(const std::vector<nvmlProcessInfo_t>& listed,
-                                     const std::vector<TenantStatus>& tenants) {
-  std::vector<Stranger> strangers;
+std::vector<UnownedProcess> strangersAmong(const std::vector<nvmlProcessInfo_t>& listed,
+                                           const std::vector<TenantStatus>& tenants) {
+  std::vector<UnownedProcess> unowned;
   for (const nvmlProcessInfo_t& process : listed) {
     const std::string pid = std::to_string(process.pid);
     const std::optional<uint64_t> startTime = startTimeOf(pid);
@@ -91,13 +91,12 @@ std::vector<Stranger> strangersAmong(const std::vector<nvmlProcessInfo_t>& liste
       std::getline(std::ifstream("/proc/" + pid + "/comm"), command);
       const bool hasFigure =
           process.usedGpuMemory != static_cast<uint64_t>(NVML_VALUE_NOT_AVAILABLE);
-      strangers.push_back(
-          {process.pid, asciiOnly(command),
-           hasFigure ? std::optional<uint64_t>(process.usedGpuMemory) : std::nullopt,
-           startTime || tenants.empty()});
+      unowned.push_back({process.pid, asciiOnly(command),
+                         hasFigure ? std::optional<uint64_t>(process.usedGpuMemory) : std::nullopt,
+                         startTime || tenants.empty()});
     }
   }
-  return strangers;
+  return unowned;
 }
 
 }  // namespace
@@ -179,7 +178,7 @@ void warnIfOverbooked(const CardInfo& card, std::string_view name, uid_t owner,
   }
 }
 
-bool Census::sample() {
+bool UsageSampler::sample() {
   decltype(history_) kept;
   for (const CardInfo& card : inventory_.cards()) {
     for (TenantStatus& tenant : tenants_[card.index] = tenantsOn(card.id)) {
@@ -203,15 +202,15 @@ bool Census::sample() {
   return !history_.empty();
 }
 
-std::vector<CardStatus> Census::status() const {
+std::vector<CardStatus> UsageSampler::status() const {
   std::vector<CardStatus> cards;
   for (const CardInfo& card : inventory_.cards()) {
     const std::vector<nvmlProcessInfo_t> listed = inventory_.processes(card);
-    // A process is on the board before NVML lists it, so one that has just come is no stranger.
+    // A process is on the board before NVML lists it, so one that has just come is not unowned.
     cards.push_back({card, inventory_.usedBytes(card), tenants_.at(card.index),
                      strangersAmong(listed, tenantsOn(card.id))});
   }
   return cards;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

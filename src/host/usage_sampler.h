@@ -10,7 +10,7 @@
 #include "state/board_layout.h"
 #include "state/grant.h"
 
-namespace tranche::cli {
+namespace tranche::host {
 
 struct TenantStatus {
   /// Zero until it has a process on the card.
@@ -28,7 +28,7 @@ struct TenantStatus {
 };
 
 /// A process on the card that no tenant owns.
-struct Stranger {
+struct UnownedProcess {
   unsigned pid;
   std::string command;
   std::optional<uint64_t> usedBytes;
@@ -40,7 +40,7 @@ struct CardStatus {
   CardInfo card;
   uint64_t usedBytes = 0;
   std::vector<TenantStatus> tenants;
-  std::vector<Stranger> strangers;
+  std::vector<UnownedProcess> unowned;
 
   unsigned promisedShare() const;
   uint64_t promisedBytes() const;
@@ -58,13 +58,13 @@ void warnIfOverbooked(const CardInfo& card, std::string_view name, uid_t owner,
                       const Limits& limits);
 
 /// Follows the tenants' counts, to give rates.
-class Census {
+class UsageSampler {
  public:
   /// Rates are over this much time, and need a sample about this often.
   static constexpr Nanos kWindow = 1s;
   static constexpr Nanos kSampleInterval = 50ms;
 
-  explicit Census(const Inventory& inventory) : inventory_(inventory) {}
+  explicit UsageSampler(const Inventory& inventory) : inventory_(inventory) {}
 
   /// Returns whether any tenant has a process on a card.
   bool sample();
@@ -77,4 +77,4 @@ class Census {
   std::map<std::pair<unsigned, uint64_t>, std::deque<Report>> history_;
 };
 
-}  // namespace tranche::cli
+}  // namespace tranche::host

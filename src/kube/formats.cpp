@@ -101,7 +101,7 @@ Result<RegisteredCard> cardOf(const Json& json) {
   return card;
 }
 
-std::optional<placement::Slot> slotOf(std::string_view record) {
+std::optional<placement::CardBooking> slotOf(std::string_view record) {
   const std::vector<std::string_view> fields = fieldsOf(record);
   if (fields.size() < 4) {
     return std::nullopt;
@@ -113,7 +113,7 @@ std::optional<placement::Slot> slotOf(std::string_view record) {
   if (!memory || !cores || !(uuid.empty() || isUsableId(uuid))) {
     return std::nullopt;
   }
-  return placement::Slot{std::string(uuid), *memory, *cores};
+  return placement::CardBooking{std::string(uuid), *memory, *cores};
 }
 
 }  // namespace
@@ -237,13 +237,13 @@ ParsedBooking parseBooking(std::string_view text) {
       parsed.damage = fmt::format("more than {} records", kMostRecords);
       break;
     }
-    std::vector<placement::Slot>& slots = parsed.booking.emplace_back();
+    std::vector<placement::CardBooking>& cards = parsed.booking.emplace_back();
     for (const std::string& record : ofContainer) {
-      std::optional<placement::Slot> slot = slotOf(record);
-      if (!slot) {
+      std::optional<placement::CardBooking> onCard = slotOf(record);
+      if (!onCard) {
         parsed.damage = Error(Quoted{record}, " is not uuid,type,MiB,cores").message();
-      } else if (!slot->uuid.empty()) {
-        slots.push_back(std::move(*slot));
+      } else if (!onCard->uuid.empty()) {
+        cards.push_back(std::move(*onCard));
       }
     }
   }
@@ -252,9 +252,9 @@ ParsedBooking parseBooking(std::string_view text) {
 
 std::string formatBooking(const placement::Booking& booking) {
   std::string text;
-  for (const std::vector<placement::Slot>& slots : booking) {
-    for (const placement::Slot& slot : slots) {
-      text += fmt::format("{},NVIDIA,{},{}:", slot.uuid, slot.memory, slot.cores);
+  for (const std::vector<placement::CardBooking>& cards : booking) {
+    for (const placement::CardBooking& onCard : cards) {
+      text += fmt::format("{},NVIDIA,{},{}:", onCard.uuid, onCard.memory, onCard.cores);
     }
     text += ';';
   }

@@ -19,8 +19,8 @@ struct Size {
 
   bool operator==(const Size&) const = default;
 
-  placement::Slot appliedTo(const placement::Slot& slot) const {
-    return {slot.uuid, memory.value_or(slot.memory), cores.value_or(slot.cores)};
+  placement::CardBooking appliedTo(const placement::CardBooking& onCard) const {
+    return {onCard.uuid, memory.value_or(onCard.memory), cores.value_or(onCard.cores)};
   }
 };
 

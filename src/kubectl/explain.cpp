@@ -57,29 +57,29 @@ std::string summaryOfPending(const Json& json, const Survey& survey, bool fitsSo
                                                : "It waits, since no node has room on its cards.";
 }
 
-Json bookingOf(const kube::Pod& pod, const scheduler::NodeRecord* node) {
+Json bookingOf(const kube::Pod& pod, const cluster::NodeRecord* node) {
   Json rows = Json::array();
   for (size_t i = 0; i < pod.booked.booking.size(); ++i) {
-    for (const placement::Slot& slot : pod.booked.booking[i]) {
+    for (const placement::CardBooking& onCard : pod.booked.booking[i]) {
       const std::optional<size_t> card =
-          node != nullptr ? node->node.find(slot.uuid) : std::nullopt;
+          node != nullptr ? node->node.find(onCard.uuid) : std::nullopt;
       rows.push_back({{"container", containerAt(pod, i)},
                       {"index", card ? Json(node->node.cards[*card].index) : Json()},
-                      {"uuid", slot.uuid},
-                      {"memory", slot.memory},
-                      {"cores", slot.cores}});
+                      {"uuid", onCard.uuid},
+                      {"memory", onCard.memory},
+                      {"cores", onCard.cores}});
     }
   }
   return rows;
 }
 
 /// Each node with cards but the pod's own, as it is now.
-Json verdictsOn(const kube::Pod& pod, const Survey& survey, scheduler::Books& books) {
-  books.erasePod(pod.ref.uid);
-  placement::Placer placer(pod.request, books.outlook(), books.allowance(pod));
+Json verdictsOn(const kube::Pod& pod, const Survey& survey, cluster::ClusterState& cluster) {
+  cluster.erasePod(pod.ref.uid);
+  placement::Placer placer(pod.request, cluster.packModel(), cluster.allowance(pod));
   Json rows = Json::array();
   for (const Json& json : survey.nodes) {
-    const scheduler::NodeRecord& node = *books.findNode(nameOf(json));
+    const cluster::NodeRecord& node = *cluster.findNode(nameOf(json));
     if (node.name == pod.node || (node.node.cards.empty() && node.closure.empty())) {
       continue;
     }
@@ -124,14 +124,14 @@ Json explain(const Json& json, const Result<Survey>& found, const Json::array_t&
              Json::array_t events) {
   static const Survey kNothing;
   const Survey& survey = found ? *found : kNothing;
-  scheduler::Books books;
-  survey.enterInto(books);
+  cluster::ClusterState cluster;
+  survey.enterInto(cluster);
   for (const Json& quota : quotas) {
-    books.put(kube::readQuota(quota, survey.config));
+    cluster.put(kube::readQuota(quota, survey.config));
   }
   const kube::Pod pod = kube::readPod(json, survey.config);
   const bool isLive = pod.flaw.empty() && pod.request.wantsCards() && !pod.hasEnded;
-  const Json nodes = isLive ? verdictsOn(pod, survey, books) : Json::array();
+  const Json nodes = isLive ? verdictsOn(pod, survey, cluster) : Json::array();
   const bool fits = std::ranges::any_of(nodes, [](const Json& row) { return row["fits"] == true; });
   const std::string summary = !pod.flaw.empty()           ? "It cannot be placed: " + pod.flaw
                               : !pod.request.wantsCards() ? "It asks for no GPU."
@@ -143,7 +143,7 @@ Json explain(const Json& json, const Result<Survey>& found, const Json::array_t&
       {"pod", pod.ref.name},
       {"node", pod.node.empty() ? Json() : Json(pod.node)},
       {"summary", summary},
-      {"booking", pod.hasEnded ? Json::array() : bookingOf(pod, books.findNode(pod.node))},
+      {"booking", pod.hasEnded ? Json::array() : bookingOf(pod, cluster.findNode(pod.node))},
       {"nodes", nodes},
       {"events", latestOf(std::move(events))},
       {"problems",

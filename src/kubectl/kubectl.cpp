@@ -17,7 +17,7 @@ Result<std::string> Kubectl::run(const Words& arguments, const std::string& inpu
   Words command{"kubectl"};
   command.insert(command.end(), flags_.begin(), flags_.end());
   command.insert(command.end(), arguments.begin(), arguments.end());
-  cli::Child child(command, {});
+  Child child(command, {});
   child.writeLine(input);
   const std::optional<int> status = child.finish(kPatience);
   if (status == 0) {

@@ -122,8 +122,8 @@ int dispatch(Words arguments) {
       ->add_option("--node", flags.node, "Also check this node as if it had our agent")
       ->type_name("NAME");
 
-  if (!arguments.empty() && arguments.front() == cli::kCompleteCommand) {
-    return cli::complete(app, std::span(arguments).subspan(1));
+  if (!arguments.empty() && arguments.front() == kCompleteCommand) {
+    return complete(app, std::span(arguments).subspan(1));
   }
   try {
     std::ranges::reverse(arguments);

@@ -94,7 +94,7 @@ class Errand {
             "it is booked, but the node's agent has not put it in force yet; see the pod's events");
       }
     }
-    const placement::Slot inForce = sizeIn(kube::kApplied).appliedTo({});
+    const placement::CardBooking inForce = sizeIn(kube::kApplied).appliedTo({});
     if (request_.size.appliedTo(inForce) != inForce) {
       fail(kOvertaken);
     }

@@ -54,12 +54,12 @@ const Json* Survey::agentOn(const std::string& node) const {
   return nullptr;
 }
 
-void Survey::enterInto(scheduler::Books& books) const {
+void Survey::enterInto(cluster::ClusterState& cluster) const {
   for (const Json& node : nodes) {
-    books.put(kube::readNode(node));
+    cluster.put(kube::readNode(node));
   }
   for (const Json& pod : pods) {
-    books.put(kube::readPod(pod, config), {});
+    cluster.put(kube::readPod(pod, config), {});
   }
 }
 

@@ -21,7 +21,7 @@ struct Survey {
   const Json* agentOn(const std::string& node) const;
 
   /// Counts as the scheduler does.
-  void enterInto(scheduler::Books& books) const;
+  void enterInto(cluster::ClusterState& cluster) const;
 };
 
 /// With `node`, only that and the pods on it.

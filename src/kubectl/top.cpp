@@ -29,7 +29,7 @@ Json amounts(const placement::Use& booked, const Json& used) {
           {"cores", {{"booked", booked.cores}, {"used", at(used, "cores")}}}};
 }
 
-void addCards(const scheduler::NodeRecord& node, const Json& usage, Json& rows) {
+void addCards(const cluster::NodeRecord& node, const Json& usage, Json& rows) {
   for (const placement::Card& card : node.node.cards) {
     Json row = amounts(card.used, entryWith(itemsAt(usage, "cards"), {{"uuid", card.uuid}}));
     row["memory"]["total"] = card.kind->capacity.memory;
@@ -53,19 +53,19 @@ void addContainers(const kube::Pod& pod, const placement::Node& node, const Json
     if (pod.stage == placement::Stage::InitDone && isInit(i, booking, pod.request.containers)) {
       continue;
     }
-    for (const placement::Slot& slot : booking[i]) {
+    for (const placement::CardBooking& onCard : booking[i]) {
       const std::string container = containerAt(pod, i);
-      const std::optional<size_t> card = node.find(slot.uuid);
+      const std::optional<size_t> card = node.find(onCard.uuid);
       Json row = amounts(
-          {1, slot.memory, slot.cores},
+          {1, onCard.memory, onCard.cores},
           entryWith(itemsAt(usage, "containers"),
-                    {{"podUid", pod.ref.uid}, {"container", container}, {"uuid", slot.uuid}}));
+                    {{"podUid", pod.ref.uid}, {"container", container}, {"uuid", onCard.uuid}}));
       row.update({{"namespace", pod.ref.space},
                   {"pod", pod.ref.name},
                   {"container", container},
                   {"node", pod.node},
                   {"index", card ? Json(node.cards[*card].index) : Json()},
-                  {"uuid", slot.uuid}});
+                  {"uuid", onCard.uuid}});
       rows.push_back(std::move(row));
     }
   }
@@ -97,12 +97,12 @@ Json fetchUsage(const Kubectl& kubectl, const Survey& survey) {
 }
 
 Json top(const Survey& survey, const Json& usage, const std::string& space) {
-  scheduler::Books books;
-  survey.enterInto(books);
+  cluster::ClusterState cluster;
+  survey.enterInto(cluster);
   Json result{{"cards", Json::array()}, {"containers", Json::array()}, {"problems", Json::array()}};
   for (const Json& node : survey.nodes) {
     const Json& ofNode = at(usage, nameOf(node));
-    addCards(*books.findNode(nameOf(node)), ofNode, result["cards"]);
+    addCards(*cluster.findNode(nameOf(node)), ofNode, result["cards"]);
     if (ofNode.is_string()) {
       result["problems"].push_back(
           fmt::format("the use on {} is not known: {}", nameOf(node), kube::textOf(ofNode)));
@@ -110,7 +110,7 @@ Json top(const Survey& survey, const Json& usage, const std::string& space) {
   }
   for (const Json& json : survey.pods) {
     const kube::Pod pod = kube::readPod(json, survey.config);
-    const scheduler::NodeRecord* node = books.findNode(pod.node);
+    const cluster::NodeRecord* node = cluster.findNode(pod.node);
     if (node != nullptr && (space.empty() || pod.ref.space == space)) {
       addContainers(pod, node->node, at(usage, pod.node), result["containers"]);
     }

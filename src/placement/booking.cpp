@@ -14,9 +14,10 @@ Footprint footprintOf(const Booking& booking, std::span<const Container> contain
       continue;
     }
     ByCard passing;
-    for (const Slot& slot : booking[i]) {
-      (passes ? passing : lasting)[slot.uuid] += {1, slot.memory, slot.cores};
-      peak[slot.uuid] = largerOfEach(peak[slot.uuid], lasting[slot.uuid] + passing[slot.uuid]);
+    for (const CardBooking& onCard : booking[i]) {
+      (passes ? passing : lasting)[onCard.uuid] += {1, onCard.memory, onCard.cores};
+      peak[onCard.uuid] =
+          largerOfEach(peak[onCard.uuid], lasting[onCard.uuid] + passing[onCard.uuid]);
     }
   }
   Footprint footprint;

@@ -10,16 +10,16 @@
 namespace tranche::placement {
 
 /// One container's place on one card.
-struct Slot {
+struct CardBooking {
   std::string uuid;
   int64_t memory = 0;
   int64_t cores = 0;
 
-  bool operator==(const Slot&) const = default;
+  bool operator==(const CardBooking&) const = default;
 };
 
-/// The slots of each container, in the order in which the containers start.
-using Booking = std::vector<std::vector<Slot>>;
+/// The cards of each container, in the order in which the containers start.
+using Booking = std::vector<std::vector<CardBooking>>;
 
 struct CardUse {
   std::string uuid;

@@ -8,7 +8,7 @@
 
 namespace tranche::placement {
 
-inline Slot largerOfEach(const Slot& left, const Slot& right) {
+inline CardBooking largerOfEach(const CardBooking& left, const CardBooking& right) {
   return {left.uuid, std::max(left.memory, right.memory), std::max(left.cores, right.cores)};
 }
 

@@ -82,17 +82,17 @@ double freePart(const Kind& kind, const Use& used) {
                   static_cast<double>(free.cores) / kind.capacity.cores);
 }
 
-void Appetite::add(double amount, double gpu, double weight) {
+void HostDemand::add(double amount, double gpu, double weight) {
   toStart_.push_back({amount, weight});
   perGpu_.push_back({amount / gpu, weight});
 }
 
-void Appetite::settle() {
+void HostDemand::settle() {
   accumulate(toStart_);
   accumulate(perGpu_);
 }
 
-void Appetite::accumulate(std::vector<Step>& steps) {
+void HostDemand::accumulate(std::vector<Step>& steps) {
   double total = 0;
   for (const Step& step : steps) {
     total += step.weight;
@@ -114,14 +114,14 @@ void Appetite::accumulate(std::vector<Step>& steps) {
   steps.assign(merged.rbegin(), merged.rend());
 }
 
-Appetite::Step Appetite::above(const std::vector<Step>& steps, double value) {
+HostDemand::Step HostDemand::above(const std::vector<Step>& steps, double value) {
   if (steps.empty() || value >= steps.back().value) {
     return {0, 0};
   }
   return *std::ranges::upper_bound(steps, value, {}, &Step::value);
 }
 
-double Appetite::fed(double free, double gpu) const {
+double HostDemand::fed(double free, double gpu) const {
   free = std::max(free, 0.0);
   const double perGpu = free / gpu;
   const Step hungrier = above(perGpu_, perGpu);
@@ -129,29 +129,29 @@ double Appetite::fed(double free, double gpu) const {
   return (1 - kHostWeight * above(toStart_, free).weight) * (1 - kHostWeight * starved);
 }
 
-Outlook::Tables::Tables(const Use& capacity)
+PackModel::Tables::Tables(const Use& capacity)
     : perMiB(1.0 / std::max<int64_t>(capacity.memory, 1)),
       perCore(1.0 / std::max<int64_t>(capacity.cores, 1)) {}
 
 // Both what is free and what is asked are rounded down, so an exact fit still counts as one.
-size_t Outlook::Tables::memoryStep(int64_t memory) const {
+size_t PackModel::Tables::memoryStep(int64_t memory) const {
   return static_cast<int>(memory * perMiB * kMemorySteps + 1e-9);
 }
 
-size_t Outlook::Tables::coreStep(int64_t cores) const {
+size_t PackModel::Tables::coreStep(int64_t cores) const {
   return static_cast<int>(cores * perCore * kCoreSteps + 1e-9);
 }
 
-double Outlook::Tables::partOf(const Use& free) const {
+double PackModel::Tables::partOf(const Use& free) const {
   return free.slots <= 0 ? 0 : std::max(std::min(free.memory * perMiB, free.cores * perCore), 0.0);
 }
 
-double Outlook::Tables::worthOf(const Use& free) const {
+double PackModel::Tables::worthOf(const Use& free) const {
   const double part = partOf(free);
   return part > 0 ? part * kBareWorth + fitting[memoryStep(free.memory)][coreStep(free.cores)] : 0;
 }
 
-void Outlook::Tables::add(const Kind& kind, const Ask& ask, double weight) {
+void PackModel::Tables::add(const Kind& kind, const Ask& ask, double weight) {
   if (takesSeveralWhole(kind, ask)) {
     for (size_t empty = 0; empty < together.size(); ++empty) {
       together[empty] += weight * static_cast<double>(empty - empty % ask.cards);
@@ -165,7 +165,7 @@ void Outlook::Tables::add(const Kind& kind, const Ask& ask, double weight) {
   }
 }
 
-void Outlook::Tables::settle() {
+void PackModel::Tables::settle() {
   for (size_t memory = 0; memory <= kMemorySteps; ++memory) {
     float inRow = 0;
     for (size_t cores = 0; cores <= kCoreSteps; ++cores) {
@@ -175,7 +175,7 @@ void Outlook::Tables::settle() {
   }
 }
 
-Outlook::Outlook(const Mix& mix, std::span<const Node* const> nodes)
+PackModel::PackModel(const Mix& mix, std::span<const Node* const> nodes)
     : learned_(mix.learnedInAll()) {
   const std::vector<Supply> supplies = suppliesOf(nodes);
   double freeInAll = 0;
@@ -220,12 +220,13 @@ Outlook::Outlook(const Mix& mix, std::span<const Node* const> nodes)
   memory_.settle();
 }
 
-bool Outlook::isStale(const Mix& mix) const {
+bool PackModel::isStale(const Mix& mix) const {
   constexpr uint64_t kLongestGap = 32;
   return mix.learnedInAll() > learned_ + std::min(learned_ / 8, kLongestGap);
 }
 
-double Outlook::worthOf(const Node& node, std::span<const Use> added, const Host& freeHost) const {
+double PackModel::worthOf(const Node& node, std::span<const Use> added,
+                          const Host& freeHost) const {
   double worth = 0;
   double gpu = 0;
   size_t empty = 0;
@@ -252,8 +253,8 @@ double Outlook::worthOf(const Node& node, std::span<const Use> added, const Host
                           memory_.fed(static_cast<double>(freeHost.memory), gpu));
 }
 
-double Outlook::lossOn(const Kind& kind, const Use& used, const Use& wanted,
-                       size_t emptyCards) const {
+double PackModel::lossOn(const Kind& kind, const Use& used, const Use& wanted,
+                         size_t emptyCards) const {
   const Tables* tables = tablesOf(kind);
   if (tables == nullptr) {
     return 0;

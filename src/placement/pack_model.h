@@ -14,7 +14,7 @@
 namespace tranche::placement {
 
 /// How far CPUs, or host memory, hold back the use of a node's free GPU.
-class Appetite {
+class HostDemand {
  public:
   /// A shape needs `amount` to start, and has `gpu` cards' worth in all.
   void add(double amount, double gpu, double weight);
@@ -37,11 +37,11 @@ class Appetite {
   std::vector<Step> perGpu_;
 };
 
-class Outlook {
+class PackModel {
  public:
   /// Knows no pods: all nodes are worth the same, and the tightest fit wins.
-  Outlook() = default;
-  Outlook(const Mix& mix, std::span<const Node* const> nodes);
+  PackModel() = default;
+  PackModel(const Mix& mix, std::span<const Node* const> nodes);
 
   /// Whether enough has been learned since to pay for a new one.
   bool isStale(const Mix& mix) const;
@@ -78,8 +78,8 @@ class Outlook {
   }
 
   std::vector<std::unique_ptr<Tables>> tables_;
-  Appetite cpu_;
-  Appetite memory_;
+  HostDemand cpu_;
+  HostDemand memory_;
   uint64_t learned_ = 0;
 };
 

@@ -37,8 +37,8 @@ double coarsened(double loss) {
 
 }  // namespace
 
-Placer::Placer(const Request& request, const Outlook& outlook, const Use& allowance)
-    : request_(request), outlook_(outlook), allowance_(allowance), fit_(request) {
+Placer::Placer(const Request& request, const PackModel& packModel, const Use& allowance)
+    : request_(request), packModel_(packModel), allowance_(allowance), fit_(request) {
   for (const bool init : {false, true}) {
     for (size_t i = 0; i < request.containers.size(); ++i) {
       const Container& container = request.containers[i];
@@ -59,8 +59,8 @@ std::optional<Cost> Placer::costOn(const Node& node) {
   }
   switch (request_.policy.nodes) {
     case NodePolicy::Pack:
-      cost.byPolicy = coarsened(outlook_.worthOf(node, {}, node.freeHost) -
-                                outlook_.worthOf(node, held_, node.freeHost - request_.host));
+      cost.byPolicy = coarsened(packModel_.worthOf(node, {}, node.freeHost) -
+                                packModel_.worthOf(node, held_, node.freeHost - request_.host));
       break;
     case NodePolicy::Binpack:
       cost.byPolicy = -fullness(node);
@@ -200,7 +200,7 @@ void Placer::sortCandidates(const Node& node, size_t container) {
     const Use used = card.used + held_[candidate.card];
     candidate.fullness = fullness(used + candidate.growth, card.kind->capacity, policy.weights);
     if (packs) {
-      candidate.loss = coarsened(outlook_.lossOn(*card.kind, used, candidate.growth, emptyCards));
+      candidate.loss = coarsened(packModel_.lossOn(*card.kind, used, candidate.growth, emptyCards));
     }
   }
   const bool isInit = request_.containers[container].role == Role::Init;

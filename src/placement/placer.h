@@ -22,7 +22,7 @@ struct Cost {
 class Placer {
  public:
   /// The first two must outlive it. `allowance` is what the namespace's quotas leave.
-  Placer(const Request& request, const Outlook& outlook, const Use& allowance = kNoQuota);
+  Placer(const Request& request, const PackModel& packModel, const Use& allowance = kNoQuota);
 
   /// All three agree on whether the pod fits. This one is quick, and does not allocate.
   std::optional<Cost> costOn(const Node& node);
@@ -55,7 +55,7 @@ class Placer {
   Use besideOnCard(size_t container, size_t card) const;
 
   const Request& request_;
-  const Outlook& outlook_;
+  const PackModel& packModel_;
   Use allowance_;
   Fit fit_;
   /// The containers that want cards: those that last, then init containers.

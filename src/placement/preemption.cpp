@@ -79,23 +79,23 @@ class CardSearch {
       const Occupant& pod = clearing_.occupants()[i];
       const auto here = std::ranges::find(*pod.footprint, card_.uuid, &CardUse::uuid);
       if (here != pod.footprint->end() && !contains(clearing_.removed(), i)) {
-        tenants_.push_back({i, pod.priority, here->use});
+        candidates_.push_back({i, pod.priority, here->use});
       }
     }
     // The unimportant and the large first, so that a search cut short has a good answer.
-    std::ranges::stable_sort(tenants_, {}, [](const Tenant& tenant) {
-      return std::pair(tenant.priority, -tenant.use.memory);
+    std::ranges::stable_sort(candidates_, {}, [](const Candidate& candidate) {
+      return std::pair(candidate.priority, -candidate.use.memory);
     });
     Use all;
-    for (const Tenant& tenant : tenants_) {
-      all += tenant.use;
+    for (const Candidate& candidate : candidates_) {
+      all += candidate.use;
     }
     extend(0, all);
     return best_;
   }
 
  private:
-  struct Tenant {
+  struct Candidate {
     size_t occupant;
     int priority;
     Use use;
@@ -115,11 +115,11 @@ class CardSearch {
       best_ = {harm, index_, clearing_.removed()};
       return;
     }
-    for (size_t i = first; i < tenants_.size() && fitsWithout(rest) && --stepsLeft_ > 0; ++i) {
-      rest -= tenants_[i].use;
-      if (clearing_.remove(tenants_[i].occupant)) {
+    for (size_t i = first; i < candidates_.size() && fitsWithout(rest) && --stepsLeft_ > 0; ++i) {
+      rest -= candidates_[i].use;
+      if (clearing_.remove(candidates_[i].occupant)) {
         extend(i + 1, rest);
-        clearing_.putBack(tenants_[i].occupant);
+        clearing_.putBack(candidates_[i].occupant);
       }
     }
   }
@@ -130,7 +130,7 @@ class CardSearch {
   const Card& card_;
   Use wanted_;
   Use ownUse_;
-  std::vector<Tenant> tenants_;
+  std::vector<Candidate> candidates_;
   int stepsLeft_ = kStepsPerCard;
   std::optional<Found> best_;
 };

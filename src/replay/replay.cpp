@@ -10,7 +10,7 @@
 #include "replay/trace.h"
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche::replay {
 namespace {
 
 using placement::Node;
@@ -54,10 +54,10 @@ class TraceCluster {
   std::optional<Place> place(const TracePod& pod) {
     const placement::Request request = requestOf(pod);
     mix_.learn(request);
-    if (outlook_.isStale(mix_)) {
-      outlook_ = placement::Outlook(mix_, all_);
+    if (packModel_.isStale(mix_)) {
+      packModel_ = placement::PackModel(mix_, all_);
     }
-    placement::Placer placer(request, outlook_);
+    placement::Placer placer(request, packModel_);
     std::optional<std::pair<placement::Cost, size_t>> best;
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const placement::Host left = nodes_[i].freeHost - pod.host;
@@ -98,7 +98,7 @@ class TraceCluster {
   std::vector<Node> nodes_;
   std::vector<const Node*> all_;
   placement::Mix mix_;
-  placement::Outlook outlook_;
+  placement::PackModel packModel_;
 };
 
 std::ofstream openPlacements(const ReplayOptions& options) {
@@ -117,7 +117,7 @@ std::ofstream openPlacements(const ReplayOptions& options) {
 
 }  // namespace
 
-void replay(const ReplayOptions& options) {
+void run(const ReplayOptions& options) {
   const placement::Policy policy = parsePolicy(options.policy);
   const std::vector<TraceNode> nodes = readTraceNodes(options.nodes);
   std::vector<TracePod> pods = readTracePods(options.pods);
@@ -153,4 +153,4 @@ void replay(const ReplayOptions& options) {
              pods.size());
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace tranche::cli {
+namespace tranche::replay {
 
 struct ReplayOptions {
   std::string nodes;
@@ -15,6 +15,6 @@ struct ReplayOptions {
 };
 
 /// Places a trace's pods as the scheduler would, and prints the percentage of GPU allocated.
-void replay(const ReplayOptions& options);
+void run(const ReplayOptions& options);
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

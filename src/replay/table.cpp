@@ -11,7 +11,7 @@
 #include "util/failure.h"
 #include "util/lists.h"
 
-namespace tranche::cli {
+namespace tranche::replay {
 namespace {
 
 constexpr size_t kLargestFile = 256 * kMiB;
@@ -204,4 +204,4 @@ std::string asCell(std::string_view text) {
   return cell + '"';
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

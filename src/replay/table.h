@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tranche::cli {
+namespace tranche::replay {
 
 /// A CSV file with a header, as programs or spreadsheets save it. Errors are Failures that give
 /// the file and the line.
@@ -36,4 +36,4 @@ class Table {
 /// Quoted where it must be.
 std::string asCell(std::string_view text);
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

@@ -8,7 +8,7 @@
 #include "util/failure.h"
 #include "util/lists.h"
 
-namespace tranche::cli {
+namespace tranche::replay {
 namespace {
 
 constexpr int64_t kMostHost = 1'000'000'000;
@@ -98,4 +98,4 @@ std::vector<TracePod> arrivals(std::vector<TracePod> pods, int64_t capacity, uin
   return order;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

@@ -5,7 +5,7 @@
 
 #include "placement/node.h"
 
-namespace tranche::cli {
+namespace tranche::replay {
 
 /// A trace measures GPU in thousandths of a card.
 constexpr int64_t kMilliPerCard = 1000;
@@ -37,4 +37,4 @@ int64_t capacityOf(const std::vector<TraceNode>& nodes);
 /// within `capacity`. The same seed gives the same order everywhere.
 std::vector<TracePod> arrivals(std::vector<TracePod> pods, int64_t capacity, uint64_t seed);
 
-}  // namespace tranche::cli
+}  // namespace tranche::replay

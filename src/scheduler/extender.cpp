@@ -69,22 +69,23 @@ std::function<bool()> Extender::leadsIn(Leadership::Term term) const {
 http::Response Extender::filter(const std::string& body) {
   const Result<Arguments> arguments = parseArguments(body, "NodeNames");
   if (!arguments) {
-    parts_.tally.refused("filter", "BadRequest");
+    parts_.requests.refused("filter", "BadRequest");
     return badRequest(arguments.error());
   }
   const std::optional<Leadership::Term> term = parts_.leadership.awaitTerm(kLeaderWait);
   if (!term) {
-    parts_.tally.refused("filter", "NotLeading");
+    parts_.requests.refused("filter", "NotLeading");
     return answerError(kNotLeading);
   }
   kube::Pod pod = kube::readPod(at(arguments->json, "Pod"), parts_.config);
   const kube::PodRef ref = pod.ref;
   const bool isOurConcern = pod.request.wantsCards() || !pod.flaw.empty();
   const std::vector<std::string_view>& nodes = arguments->nodes;
-  Result<Filtered> filtered = parts_.books.with(
-      [&](Books& books) { return Planner(books).filter(std::move(pod), nodes, Clock::now()); });
+  Result<Filtered> filtered = parts_.cluster.with([&](cluster::ClusterState& cluster) {
+    return Planner(cluster).filter(std::move(pod), nodes, cluster::Clock::now());
+  });
   if (!filtered) {
-    parts_.tally.refused("filter", "AlreadyBound");
+    parts_.requests.refused("filter", "AlreadyBound");
     return answerError(filtered.error().message());
   }
   makeRoom(ref, *filtered, *term);
@@ -107,13 +108,13 @@ void Extender::makeRoom(const kube::PodRef& pod, Filtered& filtered, Leadership:
     parts_.events.warn(victim, "Preempted",
                        fmt::format("Preempted by pod {} on node {}", pod.uid, filtered.reservedOn));
   }
-  parts_.tally.evicted(evicted.count);
+  parts_.requests.evicted(evicted.count);
   if (!evicted.problem.empty()) {
     parts_.events.warn(pod, "PreemptionFailed", evicted.problem);
     filtered.reservedOn.clear();
-    parts_.books.with([&](Books& books) {
-      Planner(books).callOffPreemption(pod.uid, victims.subspan(evicted.count), evicted.culprit,
-                                       Clock::now());
+    parts_.cluster.with([&](cluster::ClusterState& cluster) {
+      Planner(cluster).callOffPreemption(pod.uid, victims.subspan(evicted.count), evicted.culprit,
+                                         cluster::Clock::now());
     });
   }
 }
@@ -134,10 +135,10 @@ void Extender::report(const kube::PodRef& pod, const Filtered& filtered, size_t 
   parts_.events.warn(pod, "FilteringFailed", filtered.pending.account);
   for (const auto& [reason, text] : filtered.pending.byReason) {
     parts_.events.warn(pod, "FilteringFailed", text, reason);
-    parts_.tally.refused("filter", reason);
+    parts_.requests.refused("filter", reason);
   }
   if (filtered.pending.byReason.empty()) {
-    parts_.tally.refused("filter", "InvalidPod");
+    parts_.requests.refused("filter", "InvalidPod");
   }
   if (!filtered.reservedOn.empty()) {
     parts_.events.warn(pod, "Preempting",
@@ -148,7 +149,7 @@ void Extender::report(const kube::PodRef& pod, const Filtered& filtered, size_t 
 http::Response Extender::prioritize(const std::string& body) {
   const Result<Arguments> arguments = parseArguments(body, "NodeNames");
   if (!arguments) {
-    parts_.tally.refused("prioritize", "BadRequest");
+    parts_.requests.refused("prioritize", "BadRequest");
     return badRequest(arguments.error());
   }
   const std::string& uid = textAt(arguments->json, "Pod", "metadata", "uid");
@@ -161,14 +162,15 @@ http::Response Extender::preempt(const std::string& body) {
   constexpr std::string_view kKey = "NodeNameToMetaVictims";
   const Result<Arguments> arguments = parseArguments(body, kKey);
   if (!arguments) {
-    parts_.tally.refused("preempt", "BadRequest");
+    parts_.requests.refused("preempt", "BadRequest");
     return badRequest(arguments.error());
   }
   const kube::Pod pod = kube::readPod(at(arguments->json, "Pod"), parts_.config);
   Json kept = Json::object();
   for (const auto& entry : kube::membersOf(at(arguments->json, kKey))) {
-    if (parts_.books.with(
-            [&](Books& books) { return Planner(books).isWorthClearing(pod, entry.first); })) {
+    if (parts_.cluster.with([&](cluster::ClusterState& cluster) {
+          return Planner(cluster).isWorthClearing(pod, entry.first);
+        })) {
       kept[entry.first] = entry.second;
     }
   }
@@ -182,12 +184,12 @@ http::Response Extender::bind(const std::string& body) {
                          textAt(given, "PodName")};
   const std::string& node = textAt(given, "Node");
   if (pod.uid.empty() || !isName(pod.space) || !isName(pod.name) || node.empty()) {
-    parts_.tally.refused("bind", "BadRequest");
+    parts_.requests.refused("bind", "BadRequest");
     return badRequest(arguments ? Error("PodUID, PodNamespace, PodName and Node are needed")
                                 : arguments.error());
   }
   const auto refuse = [&](const char* reason, std::string_view problem) {
-    parts_.tally.refused("bind", reason);
+    parts_.requests.refused("bind", reason);
     parts_.events.warn(pod, "BindingFailed", problem);
     return answerError(problem);
   };
@@ -195,8 +197,9 @@ http::Response Extender::bind(const std::string& body) {
   if (!term) {
     return refuse("NotLeading", kNotLeading);
   }
-  const Result<Settled> settled = parts_.books.with(
-      [&](Books& books) { return Planner(books).settle(pod.uid, node, Clock::now()); });
+  const Result<Settled> settled = parts_.cluster.with([&](cluster::ClusterState& cluster) {
+    return Planner(cluster).settle(pod.uid, node, cluster::Clock::now());
+  });
   if (!settled) {
     return refuse("NoLongerFits", settled.error().message());
   }
@@ -206,7 +209,9 @@ http::Response Extender::bind(const std::string& body) {
     return refuse("InDoubt", outcome.problem);
   }
   if (outcome.fate == BindOutcome::Fate::Refused) {
-    parts_.books.with([&](Books& books) { Planner(books).abandon(*settled, Clock::now()); });
+    parts_.cluster.with([&](cluster::ClusterState& cluster) {
+      Planner(cluster).abandon(*settled, cluster::Clock::now());
+    });
     return refuse("ApiServer", outcome.problem);
   }
   if (!settled->booking.empty()) {

@@ -17,12 +17,12 @@ class Extender {
  public:
   struct Parts {
     kube::Transport& api;
-    Guarded<Books>& books;
+    Guarded<cluster::ClusterState>& cluster;
     const kube::DeviceConfig& config;
     const Leadership& leadership;
     kube::Outbox& outbox;
     kube::Events& events;
-    Tally& tally;
+    RequestMetrics& requests;
   };
 
   explicit Extender(const Parts& parts) : parts_(parts) {}

@@ -19,7 +19,7 @@ constexpr Millis kBindingTimeout{3000};
 constexpr Millis kLandingTime{5000};
 
 /// Says whether this replica may bind. It leads when its own kube-scheduler holds the Lease, the
-/// last leader's Bindings have had time to land, and the books have been listed afresh after that.
+/// last leader's Bindings have had time to land, and the cluster has been listed afresh after that.
 class Leadership {
  public:
   struct Options {

@@ -27,7 +27,7 @@ struct Flags {
 
 void describe(CLI::App& app, Flags& flags) {
   app.footer("Example:\n  tranche-scheduler --cert-file tls.crt --key-file tls.key");
-  const program::OptionAdder add(app);
+  const daemon::OptionAdder add(app);
   add("--kubeconfig", flags.kubeconfig, "FILE",
       "Default: $KUBECONFIG, the pod's account, ~/.kube/config");
   add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
@@ -121,8 +121,8 @@ void run(const Flags& flags) {
   if (!flags.nodeLockTimeout.empty()) {
     spdlog::warn("--node-lock-timeout has no effect: there is no node lock");
   }
-  const auto api = program::connect(flags.kubeconfig, "tranche-scheduler");
-  const program::Ending ending;
+  const auto api = daemon::connect(flags.kubeconfig, "tranche-scheduler");
+  const daemon::Ending ending;
   const Service service(*api, settings);
   ending.await();
   std::this_thread::sleep_for(flags.stopDelay);
@@ -134,7 +134,7 @@ void run(const Flags& flags) {
 int main(int argc, char** argv) {
   using namespace tranche;
   scheduler::Flags flags;
-  return program::start(
+  return daemon::start(
       argc, argv, "tranche-scheduler",
       "Places GPU pods: an extender for kube-scheduler, and the admission webhook.",
       [&](CLI::App& app) { describe(app, flags); }, [&] { run(flags); });

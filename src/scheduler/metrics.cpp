@@ -17,11 +17,11 @@ struct CardRow {
   placement::Card card;
 };
 
-struct SlotRow {
+struct BookingRow {
   kube::PodRef pod;
   std::string node;
   size_t container;
-  placement::Slot slot;
+  placement::CardBooking onCard;
 };
 
 struct QuotaRow {
@@ -31,16 +31,17 @@ struct QuotaRow {
   std::optional<int64_t> limit;
 };
 
-/// A copy, so that the books are not locked while it is printed.
+/// A copy, so that the state is not locked while it is printed.
 struct Snapshot {
   std::vector<CardRow> cards;
-  std::vector<SlotRow> slots;
+  std::vector<BookingRow> bookings;
   std::vector<QuotaRow> quotas;
   std::vector<std::pair<std::string, size_t>> pending;
 };
 
-void addQuotas(const Books& books, const kube::DeviceConfig& config, Snapshot& snapshot) {
-  for (const auto& [space, account] : books.accounts()) {
+void addQuotas(const cluster::ClusterState& cluster, const kube::DeviceConfig& config,
+               Snapshot& snapshot) {
+  for (const auto& [space, account] : cluster.accounts()) {
     const Use held = account.heldIn({});
     QuotaRow memory{space, config.memoryName, held.memory, {}};
     QuotaRow cores{space, config.coresName, held.cores, {}};
@@ -57,12 +58,12 @@ void addQuotas(const Books& books, const kube::DeviceConfig& config, Snapshot& s
   }
 }
 
-Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
+Snapshot snapshotOf(const cluster::ClusterState& cluster, const kube::DeviceConfig& config) {
   Snapshot snapshot;
-  for (const auto& [name, record] : books.nodes()) {
+  for (const auto& [name, record] : cluster.nodes()) {
     placement::Node node = record.node;
-    for (const PodRecord* pod : record.pods) {
-      if (pod->standing < Standing::Binding) {
+    for (const cluster::PodRecord* pod : record.pods) {
+      if (pod->standing < cluster::Standing::Binding) {
         vacate(node, pod->footprint);
         continue;
       }
@@ -71,8 +72,8 @@ Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
         if (pod->pod.stage == placement::Stage::InitDone && isInit(i, pod->booking, containers)) {
           continue;
         }
-        for (const placement::Slot& slot : pod->booking[i]) {
-          snapshot.slots.push_back({pod->pod.ref, name, i, slot});
+        for (const placement::CardBooking& onCard : pod->booking[i]) {
+          snapshot.bookings.push_back({pod->pod.ref, name, i, onCard});
         }
       }
     }
@@ -80,8 +81,8 @@ Snapshot snapshotOf(const Books& books, const kube::DeviceConfig& config) {
       snapshot.cards.push_back({name, std::move(card)});
     }
   }
-  addQuotas(books, config, snapshot);
-  std::ranges::copy(books.pendingCounts(), std::back_inserter(snapshot.pending));
+  addQuotas(cluster, config, snapshot);
+  std::ranges::copy(cluster.pendingCounts(), std::back_inserter(snapshot.pending));
   return snapshot;
 }
 
@@ -132,21 +133,21 @@ void printCards(Printer& printer, const std::vector<CardRow>& cards) {
         });
 }
 
-void printSlots(Printer& printer, const std::vector<SlotRow>& slots) {
-  const auto sample = [](const SlotRow& row, double value) {
+void printBookings(Printer& printer, const std::vector<BookingRow>& bookings) {
+  const auto sample = [](const BookingRow& row, double value) {
     return Printer::Sample{{{{"namespace", "podnamespace"}, row.pod.space},
                             {{"node", "nodename"}, row.node},
                             {{"pod", "podname"}, row.pod.name},
                             {{"container_index", "containeridx"}, std::to_string(row.container)},
-                            {{"device_uuid", "deviceuuid"}, row.slot.uuid}},
+                            {{"device_uuid", "deviceuuid"}, row.onCard.uuid}},
                            value};
   };
   printer.print({"hami_vgpu_memory_allocated_bytes", "vGPUMemoryAllocated"},
-                "Memory booked for a container on a card", slots,
-                [&](const SlotRow& row) { return sample(row, bytes(row.slot.memory)); });
+                "Memory booked for a container on a card", bookings,
+                [&](const BookingRow& row) { return sample(row, bytes(row.onCard.memory)); });
   printer.print({"hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated"},
-                "Cores booked for a container on a card, in percent", slots,
-                [&](const SlotRow& row) { return sample(row, 1.0 * row.slot.cores); });
+                "Cores booked for a container on a card, in percent", bookings,
+                [&](const BookingRow& row) { return sample(row, 1.0 * row.onCard.cores); });
 }
 
 void printQuotas(Printer& printer, const std::vector<QuotaRow>& quotas) {
@@ -168,10 +169,10 @@ void printQuotas(Printer& printer, const std::vector<QuotaRow>& quotas) {
 
 }  // namespace
 
-std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
+std::string renderMetrics(Guarded<cluster::ClusterState>& cluster, const RequestMetrics& requests,
                           const kube::DeviceConfig& config, const MetricsOptions& options) {
   std::string output =
-      prometheus::TextSerializer().Serialize(tally.collect()) + metrics::buildInfo();
+      prometheus::TextSerializer().Serialize(requests.collect()) + metrics::buildInfo();
   Printer(output, metrics::Dialect::Plain)
       .print({"tranche_scheduler_leader"}, "1 if this replica binds pods",
              std::vector{options.leads ? 1 : 0}, [](int leads) {
@@ -181,15 +182,15 @@ std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
     return output;
   }
   const Snapshot snapshot =
-      books.with([&](const Books& locked) { return snapshotOf(locked, config); });
+      cluster.with([&](const cluster::ClusterState& locked) { return snapshotOf(locked, config); });
   // Untouched room costs nothing, while growing would hold two copies.
   constexpr size_t kLongLine = 400;
-  output.reserve((7 * snapshot.cards.size() + 2 * snapshot.slots.size()) * kLongLine *
+  output.reserve((7 * snapshot.cards.size() + 2 * snapshot.bookings.size()) * kLongLine *
                  (options.withLegacyNames ? 2 : 1));
   for (const metrics::Dialect dialect : metrics::hamiDialects(options.withLegacyNames)) {
     Printer printer(output, dialect);
     printCards(printer, snapshot.cards);
-    printSlots(printer, snapshot.slots);
+    printBookings(printer, snapshot.bookings);
     printQuotas(printer, snapshot.quotas);
     printer.print({"tranche_scheduler_pending_pods"}, "Pods that ask for a GPU and have no node",
                   snapshot.pending, [](const auto& row) {

@@ -10,14 +10,14 @@
 namespace tranche::scheduler {
 
 struct MetricsOptions {
-  /// Only the leader reports the books, so that sums over replicas are right.
+  /// Only the leader reports the bookings, so that sums over replicas are right.
   bool leads;
   /// Adds the names that HAMi had up to 2.8.
   bool withLegacyNames;
 };
 
 /// In Prometheus' text format.
-std::string renderMetrics(Guarded<Books>& books, const Tally& tally,
+std::string renderMetrics(Guarded<cluster::ClusterState>& cluster, const RequestMetrics& requests,
                           const kube::DeviceConfig& config, const MetricsOptions& options);
 
 }  // namespace tranche::scheduler

@@ -17,9 +17,9 @@ constexpr size_t kLongestLabel = 63;
 
 }  // namespace
 
-Mirror::Mirror(kube::Transport& api, Guarded<Books>& books, const kube::DeviceConfig& config,
-               kube::Outbox& outbox, kube::Events& events)
-    : api_(api), books_(books), config_(config), outbox_(outbox), events_(events) {
+Mirror::Mirror(kube::Transport& api, Guarded<cluster::ClusterState>& cluster,
+               const kube::DeviceConfig& config, kube::Outbox& outbox, kube::Events& events)
+    : api_(api), cluster_(cluster), config_(config), outbox_(outbox), events_(events) {
   start();
 }
 
@@ -27,7 +27,7 @@ void Mirror::rebuild() {
   stop();
   listed_ = 0;
   writes_ = true;
-  books_.with([](Books& books) { books.forgetClaims(); });
+  cluster_.with([](cluster::ClusterState& cluster) { cluster.forgetClaims(); });
   start();
 }
 
@@ -43,12 +43,13 @@ void Mirror::start() {
   watchPods();
   watchSmall<kube::NamedQuota>(
       Quotas, {"/api/v1/resourcequotas"},
-      [this](const Json& json) { return kube::readQuota(json, config_); }, &Books::replaceQuotas,
-      &Books::eraseQuota);
+      [this](const Json& json) { return kube::readQuota(json, config_); },
+      &cluster::ClusterState::replaceQuotas, &cluster::ClusterState::eraseQuota);
   watchSmall<kube::Budget>(
       Budgets,
       {"/apis/policy/v1/poddisruptionbudgets", "/apis/policy/v1beta1/poddisruptionbudgets"},
-      kube::readBudget, &Books::replaceBudgets, &Books::eraseBudget);
+      kube::readBudget, &cluster::ClusterState::replaceBudgets,
+      &cluster::ClusterState::eraseBudget);
 }
 
 void Mirror::markListed(Kind kind) {
@@ -61,12 +62,15 @@ void Mirror::watchNodes() {
   watches_.emplace_back(
       api_, Watch::Options{.paths = {"/api/v1/nodes"}},
       Watch::Listener{
-          .beginList = [this,
-                        mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
+          .beginList =
+              [this, mark] {
+                *mark =
+                    cluster_.with([](cluster::ClusterState& cluster) { return cluster.mark(); });
+              },
           .put =
               [this](const Json& json) {
                 const kube::Node node = kube::readNode(json);
-                books_.with([&](Books& books) { books.put(node); });
+                cluster_.with([&](cluster::ClusterState& cluster) { cluster.put(node); });
                 if (writes_ && !node.damage.empty()) {
                   events_.warnOfNode(node.name, "DamagedAnnotation", node.damage);
                 }
@@ -76,13 +80,15 @@ void Mirror::watchNodes() {
               },
           .endList =
               [this, mark] {
-                books_.with([&](Books& books) { books.dropNodesUnseenSince(*mark); });
+                cluster_.with(
+                    [&](cluster::ClusterState& cluster) { cluster.dropNodesUnseenSince(*mark); });
                 markListed(Nodes);
               },
           .erase =
               [this](const Json& json) {
-                books_.with(
-                    [&](Books& books) { books.eraseNode(textAt(json, "metadata", "name")); });
+                cluster_.with([&](cluster::ClusterState& cluster) {
+                  cluster.eraseNode(textAt(json, "metadata", "name"));
+                });
               }});
 }
 
@@ -93,19 +99,25 @@ void Mirror::watchPods() {
       Watch::Options{.paths = {"/api/v1/pods"},
                      .query = "&fieldSelector=" +
                               kube::urlEscaped("status.phase!=Succeeded,status.phase!=Failed")},
-      Watch::Listener{
-          .beginList = [this,
-                        mark] { *mark = books_.with([](Books& books) { return books.mark(); }); },
-          .put = [this](const Json& json) { putPod(json); },
-          .endList =
-              [this, mark] {
-                books_.with([&](Books& books) { books.dropPodsUnseenSince(*mark); });
-                markListed(Pods);
-              },
-          .erase =
-              [this](const Json& json) {
-                books_.with([&](Books& books) { books.erasePod(textAt(json, "metadata", "uid")); });
-              }});
+      Watch::Listener{.beginList =
+                          [this, mark] {
+                            *mark = cluster_.with(
+                                [](cluster::ClusterState& cluster) { return cluster.mark(); });
+                          },
+                      .put = [this](const Json& json) { putPod(json); },
+                      .endList =
+                          [this, mark] {
+                            cluster_.with([&](cluster::ClusterState& cluster) {
+                              cluster.dropPodsUnseenSince(*mark);
+                            });
+                            markListed(Pods);
+                          },
+                      .erase =
+                          [this](const Json& json) {
+                            cluster_.with([&](cluster::ClusterState& cluster) {
+                              cluster.erasePod(textAt(json, "metadata", "uid"));
+                            });
+                          }});
 }
 
 void Mirror::putPod(const Json& json) {
@@ -118,8 +130,8 @@ void Mirror::putPod(const Json& json) {
   }
   const bool lacksLabel = writes_ && !pod.booked.booking.empty() && node.size() <= kLongestLabel &&
                           textAt(json, "metadata", "labels", kube::kBookedNode) != node;
-  const bool mustAsk = books_.with([&](Books& books) {
-    PodRecord* record = books.put(std::move(pod), Clock::now());
+  const bool mustAsk = cluster_.with([&](cluster::ClusterState& cluster) {
+    cluster::PodRecord* record = cluster.put(std::move(pod), cluster::Clock::now());
     return record != nullptr && !std::exchange(record->isLabelAsked, lacksLabel) && lacksLabel;
   });
   if (mustAsk) {
@@ -133,33 +145,35 @@ void Mirror::putPod(const Json& json) {
 template <typename Object>
 void Mirror::watchSmall(Kind kind, std::vector<std::string> paths,
                         std::function<Object(const Json&)> read,
-                        void (Books::*replace)(const std::vector<Object>&),
-                        void (Books::*erase)(const std::string&, const std::string&)) {
+                        void (cluster::ClusterState::*replace)(const std::vector<Object>&),
+                        void (cluster::ClusterState::*erase)(const std::string&,
+                                                             const std::string&)) {
   const auto list = std::make_shared<std::optional<std::vector<Object>>>();
   watches_.emplace_back(
       api_, Watch::Options{.paths = std::move(paths)},
-      Watch::Listener{.beginList = [list] { list->emplace(); },
-                      .put =
-                          [this, list, read](const Json& json) {
-                            if (*list) {
-                              (*list)->push_back(read(json));
-                            } else {
-                              books_.with([&](Books& books) { books.put(read(json)); });
-                            }
-                          },
-                      .endList =
-                          [this, list, replace, kind] {
-                            books_.with([&](Books& books) { (books.*replace)(**list); });
-                            list->reset();
-                            markListed(kind);
-                          },
-                      .erase =
-                          [this, erase](const Json& json) {
-                            books_.with([&](Books& books) {
-                              (books.*erase)(textAt(json, "metadata", "namespace"),
-                                             textAt(json, "metadata", "name"));
-                            });
-                          }});
+      Watch::Listener{
+          .beginList = [list] { list->emplace(); },
+          .put =
+              [this, list, read](const Json& json) {
+                if (*list) {
+                  (*list)->push_back(read(json));
+                } else {
+                  cluster_.with([&](cluster::ClusterState& cluster) { cluster.put(read(json)); });
+                }
+              },
+          .endList =
+              [this, list, replace, kind] {
+                cluster_.with([&](cluster::ClusterState& cluster) { (cluster.*replace)(**list); });
+                list->reset();
+                markListed(kind);
+              },
+          .erase =
+              [this, erase](const Json& json) {
+                cluster_.with([&](cluster::ClusterState& cluster) {
+                  (cluster.*erase)(textAt(json, "metadata", "namespace"),
+                                   textAt(json, "metadata", "name"));
+                });
+              }});
 }
 
 }  // namespace tranche::scheduler

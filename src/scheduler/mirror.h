@@ -11,11 +11,11 @@
 
 namespace tranche::scheduler {
 
-/// Keeps the books in step with the API server's nodes, pods, quotas and disruption budgets.
+/// Keeps a ClusterState in step with the API server's nodes, pods, quotas and disruption budgets.
 class Mirror {
  public:
-  Mirror(kube::Transport& api, Guarded<Books>& books, const kube::DeviceConfig& config,
-         kube::Outbox& outbox, kube::Events& events);
+  Mirror(kube::Transport& api, Guarded<cluster::ClusterState>& cluster,
+         const kube::DeviceConfig& config, kube::Outbox& outbox, kube::Events& events);
   Mirror(const Mirror&) = delete;
   Mirror& operator=(const Mirror&) = delete;
   ~Mirror() { stop(); }
@@ -38,12 +38,12 @@ class Mirror {
   template <typename Object>
   void watchSmall(Kind kind, std::vector<std::string> paths,
                   std::function<Object(const kube::Json&)> read,
-                  void (Books::*replace)(const std::vector<Object>&),
-                  void (Books::*erase)(const std::string&, const std::string&));
+                  void (cluster::ClusterState::*replace)(const std::vector<Object>&),
+                  void (cluster::ClusterState::*erase)(const std::string&, const std::string&));
   void markListed(Kind kind);
 
   kube::Transport& api_;
-  Guarded<Books>& books_;
+  Guarded<cluster::ClusterState>& cluster_;
   const kube::DeviceConfig& config_;
   kube::Outbox& outbox_;
   kube::Events& events_;

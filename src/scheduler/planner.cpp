@@ -19,7 +19,7 @@ constexpr auto kSparedFor = 60s;
 struct Fitting {
   placement::Cost cost;
   uint64_t ordinal;
-  NodeRecord* node;
+  cluster::NodeRecord* node;
 };
 
 /// One best, then 2, 4, 8 and so on to each lower score: fine where it matters, and still of use
@@ -40,33 +40,34 @@ std::vector<NodeScore> rank(std::vector<Fitting>& fitting) {
 
 }  // namespace
 
-Result<Filtered> Planner::filter(kube::Pod pod, NodeNames nodes, Time now) {
-  PodRecord& record = books_.admit(std::move(pod), now);
-  if (record.standing >= Standing::Binding) {
-    return Error("the pod is ", record.standing == Standing::Bound ? "bound" : "being bound",
-                 " to node ", record.node->name);
+Result<Filtered> Planner::filter(kube::Pod pod, cluster::NodeNames nodes, cluster::Time now) {
+  cluster::PodRecord& record = cluster_.admit(std::move(pod), now);
+  if (record.standing >= cluster::Standing::Binding) {
+    return Error("the pod is ",
+                 record.standing == cluster::Standing::Bound ? "bound" : "being bound", " to node ",
+                 record.node->name);
   }
   const bool isSound = record.pod.flaw.empty();
   Filtered filtered = isSound ? holdBest(record, nodes, now) : Filtered{};
   if (!filtered.fitting.empty()) {
     return filtered;
   }
-  const placement::Use allowance = books_.allowance(record.pod);
-  Placer placer(record.pod.request, books_.outlook(), allowance);
-  filtered.pending = explainPending(books_, record.pod, placer, nodes);
+  const placement::Use allowance = cluster_.allowance(record.pod);
+  Placer placer(record.pod.request, cluster_.packModel(), allowance);
+  filtered.pending = cluster::explainPending(cluster_, record.pod, placer, nodes);
   if (!isSound) {
     return filtered;
   }
   auto [room, hasLesser] =
-      record.pod.mayPreempt ? findRoom(books_, record.pod, placer, nodes, now) : RoomSearch{};
+      record.pod.mayPreempt ? findRoom(cluster_, record.pod, placer, nodes, now) : RoomSearch{};
   record.setAside = {allowance, hasLesser && !room};
   if (!room) {
     return filtered;
   }
   bool mustWait = false;
-  for (PodRecord* other : room->displaced) {
-    if (other->standing == Standing::Reserved) {
-      books_.release(*other, now);
+  for (cluster::PodRecord* other : room->displaced) {
+    if (other->standing == cluster::Standing::Reserved) {
+      cluster_.release(*other, now);
       continue;
     }
     mustWait = true;
@@ -79,18 +80,19 @@ Result<Filtered> Planner::filter(kube::Pod pod, NodeNames nodes, Time now) {
     record.setAside.reset();
     return holdBest(record, nodes, now);
   }
-  books_.claim(record, *room->node, std::move(room->booking), Standing::Reserved, now);
+  cluster_.claim(record, *room->node, std::move(room->booking), cluster::Standing::Reserved, now);
   filtered.reservedOn = room->node->name;
   return filtered;
 }
 
-Filtered Planner::holdBest(PodRecord& record, NodeNames nodes, Time now) {
+Filtered Planner::holdBest(cluster::PodRecord& record, cluster::NodeNames nodes,
+                           cluster::Time now) {
   const bool wantsCards = record.pod.request.wantsCards();
-  Placer placer(record.pod.request, books_.outlook(), books_.allowance(record.pod));
+  Placer placer(record.pod.request, cluster_.packModel(), cluster_.allowance(record.pod));
   Filtered filtered;
   std::vector<Fitting> fitting;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    NodeRecord* node = books_.findNode(nodes[i]);
+    cluster::NodeRecord* node = cluster_.findNode(nodes[i]);
     if (node == nullptr && !wantsCards) {
       filtered.fitting.push_back(i);
     }
@@ -104,79 +106,80 @@ Filtered Planner::holdBest(PodRecord& record, NodeNames nodes, Time now) {
   }
   if (!fitting.empty()) {
     filtered.scores = rank(fitting);
-    NodeRecord& best = *fitting.front().node;
-    books_.claim(record, best, *placer.bookOn(best.node), Standing::Held, now);
+    cluster::NodeRecord& best = *fitting.front().node;
+    cluster_.claim(record, best, *placer.bookOn(best.node), cluster::Standing::Held, now);
   }
   return filtered;
 }
 
 void Planner::callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
-                                const std::string& culprit, Time now) {
-  if (PodRecord* refused = books_.findPod(culprit)) {
+                                const std::string& culprit, cluster::Time now) {
+  if (cluster::PodRecord* refused = cluster_.findPod(culprit)) {
     refused->sparedUntil = now + kSparedFor;
   }
   for (const kube::PodRef& victim : spared) {
-    if (PodRecord* record = books_.findPod(victim.uid);
+    if (cluster::PodRecord* record = cluster_.findPod(victim.uid);
         record != nullptr && !record->pod.gracePeriod) {
       record->leavesBy.reset();
     }
   }
-  if (PodRecord* record = books_.findPod(uid);
-      record != nullptr && record->standing == Standing::Reserved) {
-    books_.release(*record, now);
+  if (cluster::PodRecord* record = cluster_.findPod(uid);
+      record != nullptr && record->standing == cluster::Standing::Reserved) {
+    cluster_.release(*record, now);
     record->setAside = {.isDue = true};
   }
 }
 
-Result<Settled> Planner::settle(const std::string& uid, const std::string& nodeName, Time now) {
-  PodRecord* record = books_.findPod(uid);
+Result<Settled> Planner::settle(const std::string& uid, const std::string& nodeName,
+                                cluster::Time now) {
+  cluster::PodRecord* record = cluster_.findPod(uid);
   if (record == nullptr) {
     return Error("the pod is gone, or was not filtered by this leader");
   }
-  if (record->standing >= Standing::Binding) {
+  if (record->standing >= cluster::Standing::Binding) {
     return Error("the pod is already bound to node ", record->node->name);
   }
   const kube::Pod& pod = record->pod;
   const bool wantsCards = pod.request.wantsCards();
   // The node may have changed since the filter, so even the one held is fitted again.
-  books_.release(*record, now);
-  NodeRecord* node = books_.findNode(nodeName);
+  cluster_.release(*record, now);
+  cluster::NodeRecord* node = cluster_.findNode(nodeName);
   if (!pod.flaw.empty()) {
     return Error(pod.flaw);
   }
-  if (node == nullptr || (wantsCards && !closureOf(node).empty())) {
-    return Error("node ", Printable{nodeName}, ": ", closureOf(node));
+  if (node == nullptr || (wantsCards && !cluster::closureOf(node).empty())) {
+    return Error("node ", Printable{nodeName}, ": ", cluster::closureOf(node));
   }
-  Placer placer(pod.request, books_.outlook(), books_.allowance(pod));
+  Placer placer(pod.request, cluster_.packModel(), cluster_.allowance(pod));
   std::optional<placement::Booking> booking = placer.bookOn(node->node);
   if (!booking) {
     return Error("node ", nodeName, " no longer fits: ", placer.refusalOn(node->node)->details());
   }
-  books_.claim(*record, *node, std::move(*booking), Standing::Binding, now);
+  cluster_.claim(*record, *node, std::move(*booking), cluster::Standing::Binding, now);
   return Settled{pod.ref, nodeName, wantsCards ? record->booking : placement::Booking{},
                  record->ticket};
 }
 
-void Planner::abandon(const Settled& settled, Time now) {
-  PodRecord* record = books_.findPod(settled.pod.uid);
-  if (record != nullptr && record->standing == Standing::Binding &&
+void Planner::abandon(const Settled& settled, cluster::Time now) {
+  cluster::PodRecord* record = cluster_.findPod(settled.pod.uid);
+  if (record != nullptr && record->standing == cluster::Standing::Binding &&
       record->ticket == settled.ticket) {
-    books_.release(*record, now);
+    cluster_.release(*record, now);
   }
 }
 
 bool Planner::isWorthClearing(const kube::Pod& pod, const std::string& nodeName) {
-  const NodeRecord* node = books_.findNode(nodeName);
+  const cluster::NodeRecord* node = cluster_.findNode(nodeName);
   if (!pod.flaw.empty() || !pod.request.wantsCards()) {
     return pod.flaw.empty();
   }
   // Pods have been evicted for it already.
-  const PodRecord* own = books_.findPod(pod.ref.uid);
-  if (own != nullptr && own->standing == Standing::Reserved) {
+  const cluster::PodRecord* own = cluster_.findPod(pod.ref.uid);
+  if (own != nullptr && own->standing == cluster::Standing::Reserved) {
     return false;
   }
-  Placer placer(pod.request, books_.outlook(), books_.allowance(pod));
-  return closureOf(node).empty() && couldMakeRoom(*node, pod, placer);
+  Placer placer(pod.request, cluster_.packModel(), cluster_.allowance(pod));
+  return cluster::closureOf(node).empty() && couldMakeRoom(*node, pod, placer);
 }
 
 }  // namespace tranche::scheduler

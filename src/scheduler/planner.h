@@ -25,7 +25,7 @@ struct Filtered {
   std::vector<NodeScore> scores;
 
   /// The rest is set only if none fits.
-  Pending pending;
+  cluster::Pending pending;
   /// Where room is being kept for the pod, and who must still be evicted from it.
   std::string reservedOn;
   std::vector<kube::PodRef> victims;
@@ -40,32 +40,32 @@ struct Settled {
   uint64_t ticket;
 };
 
-/// Decides what kube-scheduler asks, and keeps the books accordingly. It does no I/O.
+/// Decides what kube-scheduler asks, and records it in the ClusterState. It does no I/O.
 class Planner {
  public:
-  explicit Planner(Books& books) : books_(books) {}
+  explicit Planner(cluster::ClusterState& cluster) : cluster_(cluster) {}
 
   /// Holds room on the best node, since the next pod is filtered before this one is bound. Fails if
   /// the pod is bound already, or may be.
-  Result<Filtered> filter(kube::Pod pod, NodeNames nodes, Time now);
+  Result<Filtered> filter(kube::Pod pod, cluster::NodeNames nodes, cluster::Time now);
 
   /// Undoes a reservation whose `spared` victims stay, because `culprit` could not be evicted.
   void callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
-                         const std::string& culprit, Time now);
+                         const std::string& culprit, cluster::Time now);
 
-  /// Books the pod on the node that kube-scheduler chose, which need not be the one held.
-  Result<Settled> settle(const std::string& uid, const std::string& node, Time now);
+  /// ClusterState the pod on the node that kube-scheduler chose, which need not be the one held.
+  Result<Settled> settle(const std::string& uid, const std::string& node, cluster::Time now);
 
   /// For a Binding that is known not to have been made.
-  void abandon(const Settled& settled, Time now);
+  void abandon(const Settled& settled, cluster::Time now);
 
   /// Whether it is any use for kube-scheduler to evict pods from this node, for CPU or slots.
   bool isWorthClearing(const kube::Pod& pod, const std::string& node);
 
  private:
-  Filtered holdBest(PodRecord& record, NodeNames nodes, Time now);
+  Filtered holdBest(cluster::PodRecord& record, cluster::NodeNames nodes, cluster::Time now);
 
-  Books& books_;
+  cluster::ClusterState& cluster_;
 };
 
 }  // namespace tranche::scheduler

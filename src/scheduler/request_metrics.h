@@ -11,7 +11,7 @@
 namespace tranche::scheduler {
 
 /// The scheduler's own figures: how long it takes, and what it refuses. Any thread may call.
-class Tally {
+class RequestMetrics {
  public:
   void took(const std::string& verb, std::chrono::duration<double> time) {
     static const prometheus::Histogram::BucketBoundaries kBuckets{

@@ -13,7 +13,7 @@ namespace {
 using placement::Booking;
 
 /// Where the container stands in the pod's booking.
-Result<size_t> positionOf(const PodRecord& record) {
+Result<size_t> positionOf(const cluster::PodRecord& record) {
   const auto& [request, sizes, booking, isGranted, version] = *record.pod.resizing;
   const std::vector<placement::Container>& containers = record.pod.request.containers;
   const auto container =
@@ -33,22 +33,23 @@ Result<size_t> positionOf(const PodRecord& record) {
   return container - containers.begin();
 }
 
-Result<Booking> enlargedBooking(const Books& books, const PodRecord& record) {
+Result<Booking> enlargedBooking(const cluster::ClusterState& cluster,
+                                const cluster::PodRecord& record) {
   const kube::Pod& pod = record.pod;
   const Result<size_t> position = positionOf(record);
   if (!position) {
     return position.error();
   }
-  if (const std::string_view closure = closureOf(record.node); !closure.empty()) {
+  if (const std::string_view closure = cluster::closureOf(record.node); !closure.empty()) {
     return Error("node ", pod.node, ": ", closure);
   }
   Booking booking = record.booking;
-  for (placement::Slot& slot : booking[*position]) {
-    slot = largerOfEach(slot, pod.resizing->request.size.appliedTo(slot));
+  for (placement::CardBooking& onCard : booking[*position]) {
+    onCard = largerOfEach(onCard, pod.resizing->request.size.appliedTo(onCard));
   }
   const Result<> fits = checkGrowth(record.node->node, record.footprint,
                                     footprintOf(booking, pod.request.containers, pod.stage),
-                                    books.allowance(pod, placement::Purpose::Resize));
+                                    cluster.allowance(pod, placement::Purpose::Resize));
   return fits ? Result<Booking>(std::move(booking)) : fits.error();
 }
 
@@ -63,10 +64,10 @@ std::string describe(const kube::ResizeRequest& request) {
   return fmt::format("container {} is to have {}", request.container, fmt::join(parts, " and "));
 }
 
-ResizeRuling ruleOn(Books& books, PodRecord& record) {
+ResizeRuling checkBooking(cluster::ClusterState& cluster, cluster::PodRecord& record) {
   const kube::Resizing& resizing = *record.pod.resizing;
   const kube::ResizeRequest& request = resizing.request;
-  const Result<Booking> booking = enlargedBooking(books, record);
+  const Result<Booking> booking = enlargedBooking(cluster, record);
   const std::string refusal(booking ? "" : booking.error().message());
   kube::Json annotations{{kube::kResize, nullptr},
                          {kube::kResizeAnswer, kube::formatAnswer({request.id, refusal})}};
@@ -77,7 +78,7 @@ ResizeRuling ruleOn(Books& books, PodRecord& record) {
     size.cores = request.size.cores ? request.size.cores : size.cores;
     annotations.update({{kube::kSizes, kube::formatSizes(sizes)},
                         {kube::kBooking, kube::formatBooking(*booking)}});
-    books.rebook(record, *booking);
+    cluster.rebook(record, *booking);
   }
   return {record.pod.ref,
           {{"resourceVersion", resizing.version}, {"annotations", annotations}},
@@ -86,8 +87,8 @@ ResizeRuling ruleOn(Books& books, PodRecord& record) {
 }
 
 /// Null if the pod has changed since, and so has been entered afresh.
-PodRecord* subjectOf(Books& books, const ResizeRuling& ruling) {
-  PodRecord* record = books.findPod(ruling.pod.uid);
+cluster::PodRecord* subjectOf(cluster::ClusterState& cluster, const ResizeRuling& ruling) {
+  cluster::PodRecord* record = cluster.findPod(ruling.pod.uid);
   return record != nullptr && record->pod.resizing &&
                  ruling.patch["resourceVersion"] == record->pod.resizing->version
              ? record
@@ -96,25 +97,26 @@ PodRecord* subjectOf(Books& books, const ResizeRuling& ruling) {
 
 }  // namespace
 
-std::vector<ResizeRuling> ruleOnResizes(Books& books) {
+std::vector<ResizeRuling> ruleOnResizes(cluster::ClusterState& cluster) {
   std::vector<ResizeRuling> rulings;
-  for (PodRecord* record : books.resizing()) {
+  for (cluster::PodRecord* record : cluster.resizing()) {
     if (!std::exchange(record->isResizeAnswered, true)) {
-      rulings.push_back(ruleOn(books, *record));
+      rulings.push_back(checkBooking(cluster, *record));
     }
   }
   return rulings;
 }
 
-void reopen(Books& books, const ResizeRuling& ruling) {
-  if (PodRecord* record = subjectOf(books, ruling)) {
+void reopen(cluster::ClusterState& cluster, const ResizeRuling& ruling) {
+  if (cluster::PodRecord* record = subjectOf(cluster, ruling)) {
     record->isResizeAnswered = false;
   }
 }
 
-void revoke(Books& books, const ResizeRuling& ruling) {
-  if (PodRecord* record = subjectOf(books, ruling); record != nullptr && ruling.isAllowed) {
-    books.rebook(*record, record->pod.resizing->booking);
+void revoke(cluster::ClusterState& cluster, const ResizeRuling& ruling) {
+  if (cluster::PodRecord* record = subjectOf(cluster, ruling);
+      record != nullptr && ruling.isAllowed) {
+    cluster.rebook(*record, record->pod.resizing->booking);
   }
 }
 

@@ -17,12 +17,12 @@ struct ResizeRuling {
 
 /// Rules on each request once. Growth is booked at once. A shrink frees nothing: the agent lowers
 /// the booking when the container's use is under its new cap.
-std::vector<ResizeRuling> ruleOnResizes(Books& books);
+std::vector<ResizeRuling> ruleOnResizes(cluster::ClusterState& cluster);
 
 /// For an answer that was lost: the request is ruled on again.
-void reopen(Books& books, const ResizeRuling& ruling);
+void reopen(cluster::ClusterState& cluster, const ResizeRuling& ruling);
 
 /// For an answer that the API server will not take: its room is given back.
-void revoke(Books& books, const ResizeRuling& ruling);
+void revoke(cluster::ClusterState& cluster, const ResizeRuling& ruling);
 
 }  // namespace tranche::scheduler

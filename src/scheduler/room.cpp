@@ -10,30 +10,32 @@ namespace {
 /// As kube-scheduler does, choose among some: a better plan is not worth holding up all pods.
 constexpr int kMostPlans = 100;
 
-bool isPassing(const PodRecord* record) {
-  return record->standing == Standing::Reserved || record->leavesBy.has_value();
+bool isPassing(const cluster::PodRecord* record) {
+  return record->standing == cluster::Standing::Reserved || record->leavesBy.has_value();
 }
 
 struct Candidate {
-  NodeRecord* node;
-  std::vector<PodRecord*> lesser;
+  cluster::NodeRecord* node;
+  std::vector<cluster::PodRecord*> lesser;
   bool hasPassing;
 };
 
-std::vector<Candidate> candidatesAmong(Books& books, const kube::Pod& pod, NodeNames nodes,
-                                       Time now) {
+std::vector<Candidate> candidatesAmong(cluster::ClusterState& cluster, const kube::Pod& pod,
+                                       cluster::NodeNames nodes, cluster::Time now) {
   std::vector<Candidate> candidates;
   for (const std::string_view name : nodes) {
-    NodeRecord* node = books.findNode(name);
-    if (!closureOf(node).empty()) {
+    cluster::NodeRecord* node = cluster.findNode(name);
+    if (!cluster::closureOf(node).empty()) {
       continue;
     }
-    std::vector<PodRecord*> lesser;
-    std::ranges::copy_if(node->pods, std::back_inserter(lesser), [&](const PodRecord* other) {
-      const bool isStuck = other->leavesBy ? *other->leavesBy < now : now < other->sparedUntil;
-      return other->pod.priority < pod.priority && !other->footprint.empty() && !isStuck &&
-             (other->standing == Standing::Bound || other->standing == Standing::Reserved);
-    });
+    std::vector<cluster::PodRecord*> lesser;
+    std::ranges::copy_if(
+        node->pods, std::back_inserter(lesser), [&](const cluster::PodRecord* other) {
+          const bool isStuck = other->leavesBy ? *other->leavesBy < now : now < other->sparedUntil;
+          return other->pod.priority < pod.priority && !other->footprint.empty() && !isStuck &&
+                 (other->standing == cluster::Standing::Bound ||
+                  other->standing == cluster::Standing::Reserved);
+        });
     if (!lesser.empty()) {
       const bool hasPassing = std::ranges::any_of(lesser, isPassing);
       candidates.push_back({node, std::move(lesser), hasPassing});
@@ -45,20 +47,21 @@ std::vector<Candidate> candidatesAmong(Books& books, const kube::Pod& pod, NodeN
   return candidates;
 }
 
-std::optional<placement::Preemption> planOn(const Books& books, const kube::Pod& pod,
-                                            placement::Placer& placer, Candidate& candidate) {
+std::optional<placement::Preemption> planOn(const cluster::ClusterState& cluster,
+                                            const kube::Pod& pod, placement::Placer& placer,
+                                            Candidate& candidate) {
   // The youngest first, which loses the least work.
-  std::ranges::sort(candidate.lesser, std::greater(), [](const PodRecord* record) {
+  std::ranges::sort(candidate.lesser, std::greater(), [](const cluster::PodRecord* record) {
     return std::tie(record->pod.created, record->pod.ref.name);
   });
   // The API server evicts no pod that has two budgets. Those get the first, which allows nothing.
   std::vector<const kube::Budget*> budgets{nullptr};
   std::vector<int> allowed{0};
   std::vector<placement::Occupant> occupants;
-  for (const PodRecord* record : candidate.lesser) {
+  for (const cluster::PodRecord* record : candidate.lesser) {
     placement::Occupant& occupant = occupants.emplace_back(
         placement::Occupant{&record->footprint, record->pod.priority, isPassing(record)});
-    const std::vector<const kube::Budget*> covering = books.budgetsOver(record->pod);
+    const std::vector<const kube::Budget*> covering = cluster.budgetsOver(record->pod);
     if (covering.empty()) {
       continue;
     }
@@ -74,17 +77,17 @@ std::optional<placement::Preemption> planOn(const Books& books, const kube::Pod&
 
 }  // namespace
 
-RoomSearch findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer, NodeNames nodes,
-                    Time now) {
+RoomSearch findRoom(cluster::ClusterState& cluster, const kube::Pod& pod, placement::Placer& placer,
+                    cluster::NodeNames nodes, cluster::Time now) {
   std::optional<Room> room;
   placement::Harm leastHarm;
   int plans = 0;
-  std::vector<Candidate> candidates = candidatesAmong(books, pod, nodes, now);
+  std::vector<Candidate> candidates = candidatesAmong(cluster, pod, nodes, now);
   for (Candidate& candidate : candidates) {
     if (room && (leastHarm.evictions == 0 || (plans >= kMostPlans && !candidate.hasPassing))) {
       break;
     }
-    std::optional<placement::Preemption> plan = planOn(books, pod, placer, candidate);
+    std::optional<placement::Preemption> plan = planOn(cluster, pod, placer, candidate);
     plans += plan ? 1 : 0;
     if (plan && (!room || plan->harm < leastHarm)) {
       leastHarm = plan->harm;
@@ -97,9 +100,10 @@ RoomSearch findRoom(Books& books, const kube::Pod& pod, placement::Placer& place
   return {std::move(room), !candidates.empty()};
 }
 
-bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer) {
+bool couldMakeRoom(const cluster::NodeRecord& node, const kube::Pod& pod,
+                   placement::Placer& placer) {
   placement::Node cleared = node.node;
-  for (const PodRecord* other : node.pods) {
+  for (const cluster::PodRecord* other : node.pods) {
     if (other->pod.priority < pod.priority) {
       vacate(cleared, other->footprint);
     }

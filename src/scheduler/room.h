@@ -12,10 +12,10 @@
 namespace tranche::scheduler {
 
 struct Room {
-  NodeRecord* node;
+  cluster::NodeRecord* node;
   placement::Booking booking;
   /// Pods to evict, pods that are leaving already, and reservations of lesser pods.
-  std::vector<PodRecord*> displaced;
+  std::vector<cluster::PodRecord*> displaced;
 };
 
 struct RoomSearch {
@@ -25,10 +25,11 @@ struct RoomSearch {
 
 /// The least harmful room on any of `nodes`. Room that pods are already leaving harms nobody, so
 /// asking again while they go evicts no more.
-RoomSearch findRoom(Books& books, const kube::Pod& pod, placement::Placer& placer, NodeNames nodes,
-                    Time now);
+RoomSearch findRoom(cluster::ClusterState& cluster, const kube::Pod& pod, placement::Placer& placer,
+                    cluster::NodeNames nodes, cluster::Time now);
 
 /// Whether the pod would fit if every less important one left the node.
-bool couldMakeRoom(const NodeRecord& node, const kube::Pod& pod, placement::Placer& placer);
+bool couldMakeRoom(const cluster::NodeRecord& node, const kube::Pod& pod,
+                   placement::Placer& placer);
 
 }  // namespace tranche::scheduler

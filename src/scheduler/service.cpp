@@ -22,18 +22,19 @@ Service::Service(kube::Transport& api, Settings settings)
     : settings_(std::move(settings)),
       outbox_(api),
       events_(outbox_, settings_.admission.schedulerNames.front()),
-      mirror_(api, books_, settings_.device, outbox_, events_),
+      mirror_(api, cluster_, settings_.device, outbox_, events_),
       leadership_(api, settings_.leadership,
                   {.rebuild = [this] { mirror_.rebuild(); },
                    .isRebuilt = [this] { return mirror_.isRebuilt(); },
                    .everyInterval = [this] { tidy(); }}),
-      extender_({api, books_, settings_.device, leadership_, outbox_, events_, tally_}),
+      extender_({api, cluster_, settings_.device, leadership_, outbox_, events_, requests_}),
       webhook_(
           settings_.admission, settings_.device,
           [this](const kube::Pod& pod) {
-            return books_.with([&](const Books& books) { return books.allowance(pod); });
+            return cluster_.with(
+                [&](const cluster::ClusterState& cluster) { return cluster.allowance(pod); });
           },
-          tally_) {
+          requests_) {
   const auto listen = [&](const char* what, const http::Server::Options& options,
                           std::vector<http::Route> routes) {
     const uint16_t port = servers_.emplace_back(options, withProbes(std::move(routes))).port();
@@ -53,7 +54,7 @@ Service::Service(kube::Transport& api, Settings settings)
          {{"GET", "/metrics", [this](const std::string& /*body*/) {
              return http::Response{
                  200,
-                 renderMetrics(books_, tally_, settings_.device,
+                 renderMetrics(cluster_, requests_, settings_.device,
                                {leadership_.term().has_value(), settings_.withLegacyMetrics}),
                  metrics::kContentType};
            }}});
@@ -67,9 +68,9 @@ Service::~Service() {
 }
 
 void Service::tidy() {
-  const std::vector<kube::PodRef> woken = books_.with([](Books& books) {
-    books.expire(Clock::now());
-    return podsToWake(books);
+  const std::vector<kube::PodRef> woken = cluster_.with([](cluster::ClusterState& cluster) {
+    cluster.expire(cluster::Clock::now());
+    return podsToWake(cluster);
   });
   for (const kube::PodRef& pod : woken) {
     outbox_.post(kube::Outbox::Rank::Urgent, touchPod(pod));
@@ -80,26 +81,27 @@ void Service::tidy() {
 }
 
 void Service::answerResizes(Leadership::Term term) {
-  for (const ResizeRuling& ruling : books_.with(ruleOnResizes)) {
+  for (const ResizeRuling& ruling : cluster_.with(ruleOnResizes)) {
     // It books room, so like a Binding it must not land after the next leader has listed.
     kube::Call call = kube::patchPod(ruling.pod, ruling.patch);
     call.path += fmt::format("?timeout={}ms", kBindingTimeout.count());
     call.maySend = [this, term] { return leadership_.term() == term; };
-    outbox_.post(
-        kube::Outbox::Rank::Urgent, std::move(call), [this, ruling](const kube::Reply& reply) {
-          const bool mayRetry = reply.isWorthRetrying();
-          books_.with(
-              [&](Books& books) { mayRetry ? reopen(books, ruling) : revoke(books, ruling); });
-          if (!mayRetry) {
-            events_.warn(ruling.pod, "ResizeRefused",
-                         "the answer cannot be written: " + reply.problem());
-          }
-        });
+    outbox_.post(kube::Outbox::Rank::Urgent, std::move(call),
+                 [this, ruling](const kube::Reply& reply) {
+                   const bool mayRetry = reply.isWorthRetrying();
+                   cluster_.with([&](cluster::ClusterState& cluster) {
+                     mayRetry ? reopen(cluster, ruling) : revoke(cluster, ruling);
+                   });
+                   if (!mayRetry) {
+                     events_.warn(ruling.pod, "ResizeRefused",
+                                  "the answer cannot be written: " + reply.problem());
+                   }
+                 });
     if (ruling.isAllowed) {
       events_.note(ruling.pod, "Resizing", ruling.account);
     } else {
       events_.warn(ruling.pod, "ResizeRefused", ruling.account);
-      tally_.refused("resize", "NotAllowed");
+      requests_.refused("resize", "NotAllowed");
     }
   }
 }
@@ -108,18 +110,19 @@ http::Route Service::timed(const std::string& verb, size_t threads,
                            std::function<http::Response(const std::string&)> handle) {
   return {"POST", "/" + verb,
           [this, verb, handle = std::move(handle)](const std::string& body) {
-            const Time start = Clock::now();
+            const Time start = cluster::Clock::now();
             http::Response response = handle(body);
-            tally_.took(verb, Clock::now() - start);
+            requests_.took(verb, cluster::Clock::now() - start);
             return response;
           },
           threads};
 }
 
 std::vector<http::Route> Service::withProbes(std::vector<http::Route> routes) {
-  routes.push_back({"GET", "/healthz", [this](const std::string& /*body*/) {
-                      return books_.with([](Books&) { return http::Response{200, "ok\n"}; });
-                    }});
+  routes.push_back(
+      {"GET", "/healthz", [this](const std::string& /*body*/) {
+         return cluster_.with([](cluster::ClusterState&) { return http::Response{200, "ok\n"}; });
+       }});
   routes.push_back({"GET", "/readyz", [this](const std::string& /*body*/) {
                       return mirror_.hasEverListed()
                                  ? http::Response{200, "ok\n"}

@@ -38,8 +38,8 @@ class Service {
   std::vector<http::Route> withProbes(std::vector<http::Route> routes);
 
   Settings settings_;
-  Guarded<Books> books_;
-  Tally tally_;
+  Guarded<cluster::ClusterState> cluster_;
+  RequestMetrics requests_;
   kube::Outbox outbox_;
   kube::Events events_;
   Mirror mirror_;

@@ -8,11 +8,11 @@ namespace {
 /// Each is a write, and kube-scheduler often gets to the rest by itself meanwhile.
 constexpr size_t kMostAtOnce = 8;
 
-bool hasRoomOnAny(const PodRecord& record, const placement::Use& allowance,
-                  const std::vector<const NodeRecord*>& nodes) {
-  const placement::Outlook anyRoomWillDo;
+bool hasRoomOnAny(const cluster::PodRecord& record, const placement::Use& allowance,
+                  const std::vector<const cluster::NodeRecord*>& nodes) {
+  const placement::PackModel anyRoomWillDo;
   placement::Placer placer(record.pod.request, anyRoomWillDo, allowance);
-  return std::ranges::any_of(nodes, [&](const NodeRecord* node) {
+  return std::ranges::any_of(nodes, [&](const cluster::NodeRecord* node) {
     if (node != record.node) {
       return placer.costOn(node->node).has_value();
     }
@@ -24,21 +24,22 @@ bool hasRoomOnAny(const PodRecord& record, const placement::Use& allowance,
 
 }  // namespace
 
-std::vector<kube::PodRef> podsToWake(Books& books) {
-  const Easing easing = books.takeEasing();
-  std::vector<const NodeRecord*> eased;
+std::vector<kube::PodRef> podsToWake(cluster::ClusterState& cluster) {
+  const cluster::Easing easing = cluster.takeEasing();
+  std::vector<const cluster::NodeRecord*> eased;
   for (const std::string& name : easing.nodes) {
-    if (const NodeRecord* node = books.findNode(name); closureOf(node).empty()) {
+    if (const cluster::NodeRecord* node = cluster.findNode(name);
+        cluster::closureOf(node).empty()) {
       eased.push_back(node);
     }
   }
-  std::vector<PodRecord*> due;
-  for (PodRecord* record : books.unbound()) {
+  std::vector<cluster::PodRecord*> due;
+  for (cluster::PodRecord* record : cluster.unbound()) {
     if (!record->setAside) {
       continue;
     }
-    SetAside& aside = *record->setAside;
-    const placement::Use allowance = books.allowance(record->pod) + totalOf(record->footprint);
+    cluster::SetAside& aside = *record->setAside;
+    const placement::Use allowance = cluster.allowance(record->pod) + totalOf(record->footprint);
     const bool hasQuotaEased =
         record->node == nullptr &&
         (allowance.memory > aside.allowance.memory || allowance.cores > aside.allowance.cores);
@@ -49,9 +50,9 @@ std::vector<kube::PodRef> podsToWake(Books& books) {
     }
   }
   std::ranges::sort(due, std::greater(),
-                    [](const PodRecord* record) { return record->pod.priority; });
+                    [](const cluster::PodRecord* record) { return record->pod.priority; });
   std::vector<kube::PodRef> woken;
-  for (PodRecord* record : std::span(due).first(std::min(due.size(), kMostAtOnce))) {
+  for (cluster::PodRecord* record : std::span(due).first(std::min(due.size(), kMostAtOnce))) {
     record->setAside.reset();
     woken.push_back(record->pod.ref);
   }

@@ -38,7 +38,7 @@ http::Response Webhook::review(const char* verb, const std::string& body,
                                const Judge& judge) const {
   const Result<Json> review = kube::parseJson(body);
   if (!review || textAt(*review, "request", "uid").empty()) {
-    tally_.refused(verb, "BadRequest");
+    requests_.refused(verb, "BadRequest");
     return {400, std::string(review ? "not an AdmissionReview" : review.error().message()) + "\n"};
   }
   const Json& request = at(*review, "request");
@@ -54,7 +54,7 @@ http::Response Webhook::review(const char* verb, const std::string& body,
   }
   Json response{{"uid", at(request, "uid")}, {"allowed", admission.denial.empty()}};
   if (!admission.denial.empty()) {
-    tally_.refused(verb, admission.reason);
+    requests_.refused(verb, admission.reason);
     response["status"] = {{"code", 403}, {"message", admission.denial}};
   } else if (pod != original) {
     response["patchType"] = "JSONPatch";

@@ -10,11 +10,11 @@ namespace tranche::scheduler {
 class Webhook {
  public:
   Webhook(AdmissionSettings settings, const kube::DeviceConfig& config, Allowance allowance,
-          Tally& tally)
+          RequestMetrics& requests)
       : settings_(std::move(settings)),
         config_(config),
         allowance_(std::move(allowance)),
-        tally_(tally) {}
+        requests_(requests) {}
 
   /// For a MutatingWebhookConfiguration.
   http::Response mutate(const std::string& body) const;
@@ -28,7 +28,7 @@ class Webhook {
   AdmissionSettings settings_;
   const kube::DeviceConfig& config_;
   Allowance allowance_;
-  Tally& tally_;
+  RequestMetrics& requests_;
 };
 
 }  // namespace tranche::scheduler

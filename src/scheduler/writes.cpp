@@ -92,7 +92,7 @@ BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
       return {Fate::Bound};
     }
     if (reply.isInDoubt()) {
-      landedBy = Clock::now() + landingTime;
+      landedBy = cluster::Clock::now() + landingTime;
     }
     if (tries == kMostTries || !reply.isWorthRetrying() || !leads()) {
       break;
@@ -103,7 +103,8 @@ BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
     return {Fate::Refused, reply.problem()};
   }
   for (backoff.reset(); leads(); backoff.wait({})) {
-    if (const Fate fate = readBack(api, settled, Clock::now() < *landedBy); fate != Fate::Unknown) {
+    if (const Fate fate = readBack(api, settled, cluster::Clock::now() < *landedBy);
+        fate != Fate::Unknown) {
       return {fate, fate == Fate::Bound ? "" : reply.problem()};
     }
   }

@@ -13,7 +13,7 @@
 
 #include "util/failure.h"
 
-namespace tranche::cli {
+namespace tranche {
 namespace {
 
 std::vector<std::string> environmentWith(const Variables& variables) {
@@ -153,4 +153,4 @@ std::string Child::errors() const {
   return text;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
-namespace tranche::cli {
+namespace tranche {
 
 /// Changes to our own environment. An empty value removes the variable.
 using Variables = std::map<std::string, std::string>;
@@ -50,4 +50,4 @@ class Child {
   std::string buffer_;
 };
 
-}  // namespace tranche::cli
+}  // namespace tranche

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <span>
 
-namespace tranche::cli {
+namespace tranche {
 
 constexpr std::string_view kCompleteCommand = "__complete";
 
@@ -37,4 +37,4 @@ inline int complete(const CLI::App& app, std::span<const std::string> words) {
   return 0;
 }
 
-}  // namespace tranche::cli
+}  // namespace tranche

@@ -8,7 +8,7 @@
 
 #include "util/failure.h"
 
-namespace tranche::agent {
+namespace tranche {
 namespace {
 
 fs::path draftOf(const fs::path& path) {
@@ -75,4 +75,4 @@ std::vector<fs::path> entriesOf(const fs::path& folder) {
   return entries;
 }
 
-}  // namespace tranche::agent
+}  // namespace tranche

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tranche::agent {
+namespace tranche {
 
 namespace fs = std::filesystem;
 
@@ -27,4 +27,4 @@ std::string contentsOf(const fs::path& path);
 /// Empty if it cannot be read.
 std::vector<fs::path> entriesOf(const fs::path& folder);
 
-}  // namespace tranche::agent
+}  // namespace tranche

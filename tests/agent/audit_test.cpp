@@ -60,7 +60,7 @@ class Audits : public TwoCards {
   }
 
   fs::path ledgerPath() const { return files.ownFolder(tenant.id) / kLedgerName; }
-  void SetUp() override { files.furnish(tenant); }
+  void SetUp() override { files.writeGrantFiles(tenant); }
 
   Scratch scratch;
   TenantFiles files{{scratch / "state", scratch / "shared"}};
@@ -127,7 +127,7 @@ TEST_F(Audits, NothingInATenantsFolderIsTrusted) {
     fs::remove(ledgerPath());
     fs::create_symlink(scratch / target, ledgerPath());
     EXPECT_FALSE(files.openLedger(tenant.id));
-    files.furnish(tenant);
+    files.writeGrantFiles(tenant);
     EXPECT_TRUE(files.openLedger(tenant.id));
   }
   fs::create_symlink(scratch / "host", files.ownFolder(tenant.id) / "link");
@@ -147,7 +147,7 @@ TEST_F(Audits, CgroupsOfBothDriversAreRead) {
         "kubepods-pod0a1b2c3d_0000_4000_8000_000000000001.slice:cri-containerd:{}"}) {
     writeFile(scratch / "proc/10/cgroup",
               "2:rdma:/\n1:memory:" + fmt::format(fmt::runtime(path), kContainer) + "\n");
-    const Whereabouts found = locate(scratch / "proc", 10);
+    const ProcessInfo found = locate(scratch / "proc", 10);
     EXPECT_EQ(found.podUid + found.containerId, kUid + kContainer) << path;
   }
 }

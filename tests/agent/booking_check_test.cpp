@@ -11,22 +11,22 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class LastWord : public TwoCards {
+class BookingCheck : public TwoCards {
  protected:
   /// The booking and why it is new, or the refusal.
   std::string rule(const Json& pod) {
-    const Result<Ruling> ruling = ruleOn(add(pod), state);
+    const Result<CheckedBooking> ruling = checkBooking(add(pod), state);
     return ruling ? kube::formatBooking(ruling->booking) + ruling->whyPlacedHere
                   : std::string(ruling.error().message());
   }
 };
 
-TEST_F(LastWord, ASoundBookingStands) {
+TEST_F(BookingCheck, ASoundBookingStands) {
   grant(sharePod("first", 10000).bookedOn("n", booking(1, 10000)));
   EXPECT_EQ(rule(sharePod("pod", 6000).bookedOn("n", booking(1, 6000))), booking(1, 6000));
 }
 
-TEST_F(LastWord, ABookingThatIsNotTheSpecsIsReplaced) {
+TEST_F(BookingCheck, ABookingThatIsNotTheSpecsIsReplaced) {
   for (const std::string& claim : {booking(0, 9000), booking(0, 1000, 50), booking(7, 1000),
                                    std::string("junk"), booking(0, 1000) + booking(1, 1000)}) {
     const std::string ruled = rule(sharePod("pod", 1000).bookedOn("n", claim));
@@ -34,7 +34,7 @@ TEST_F(LastWord, ABookingThatIsNotTheSpecsIsReplaced) {
   }
 }
 
-TEST_F(LastWord, TheLoserOfARaceMovesOrWaits) {
+TEST_F(BookingCheck, TheLoserOfARaceMovesOrWaits) {
   grant(sharePod("winner", 10000).bookedOn("n", booking(0, 10000)));
   const Json loser = sharePod("loser", 9000).bookedOn("n", booking(0, 9000));
   EXPECT_EQ(rule(loser), booking(1, 9000) + "its booked room was taken");
@@ -44,7 +44,7 @@ TEST_F(LastWord, TheLoserOfARaceMovesOrWaits) {
   EXPECT_THAT(rule(loser), HasSubstr(booking(1, 9000)));
 }
 
-TEST_F(LastWord, ADeletedPodsRoomStaysTakenWhileItIsATenant) {
+TEST_F(BookingCheck, ADeletedPodsRoomStaysTakenWhileItIsATenant) {
   state.discovery.gpus[1].card.healthy = false;
   const std::string id = grant(sharePod("gone", 10000).bookedOn("n", booking(0, 10000))).id;
   state.pods.clear();
@@ -54,7 +54,7 @@ TEST_F(LastWord, ADeletedPodsRoomStaysTakenWhileItIsATenant) {
   EXPECT_EQ(rule(next), booking(0, 9000));
 }
 
-TEST_F(LastWord, InheritedPodsKeepTheirBookingsOrTheirWholeCards) {
+TEST_F(BookingCheck, InheritedPodsKeepTheirBookingsOrTheirWholeCards) {
   add(sharePod("hami", 10000).bookedOn("n", booking(0, 10000)));
   add(PodJson("nvidia", {{"gpu", "1"}}));
   state.inherited = {{"uid-hami", {uuidOf(1) + "-3"}}, {"uid-nvidia", {uuidOf(1)}}};

@@ -57,7 +57,7 @@ TEST_F(Resized, AShrinkKeepsItsRoomUntilALaterAuditFindsItFree) {
   EXPECT_EQ(report()["resourceVersion"], "7");
   EXPECT_EQ(Tenant::parse(tenant.toText())->owner->room().at(0).memory, 8000);
   const kube::Pod& next = add(sharePod("next", 9000).bookedOn("n", booking(0, 9000)));
-  EXPECT_EQ(ruleOn(next, state)->whyPlacedHere, "its booked room was taken");
+  EXPECT_EQ(checkBooking(next, state)->whyPlacedHere, "its booked room was taken");
 
   EXPECT_FALSE(hasShrunkAt(before, 100));
   EXPECT_FALSE(hasShrunkAt(*tenant.owner, 2001));

@@ -76,7 +76,7 @@ bool timeResizes(Cluster& cluster, GpuNode& node) {
   for (int turn = 0; turn < kResizes; ++turn) {
     const uint64_t cap = (turn % 2 == 0 ? 4000 : 2000) + turn;
     const Nanos start = monotonicNow();
-    cli::Child resize(
+    Child resize(
         {"kubectl", "tranche", "resize", "resized", fmt::format("--memory={}Mi", cap)},
         {{"KUBECONFIG", cluster.file("kubeconfig")}, {"HOME", cluster.scratchFile("home")}});
     if (!eventually([&] { return puppet->askAll("cuda-figures").at(1) == cap * kMiB; })) {

@@ -36,8 +36,8 @@ class Shipped : public OnGpuNode {
   }
 
   Outcome attempt(const Command& command) {
-    cli::Child child(command, {{"KUBECONFIG", cluster().file("kubeconfig")},
-                               {"HOME", cluster().scratchFile("home")}});
+    Child child(command, {{"KUBECONFIG", cluster().file("kubeconfig")},
+                          {"HOME", cluster().scratchFile("home")}});
     const int status = child.finish(5 * kPatience).value_or(-1);
     return {status, child.unread(), child.errors()};
   }

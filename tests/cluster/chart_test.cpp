@@ -203,7 +203,7 @@ TEST_F(Monitored, PrometheusScrapesBothAndEveryPanelHasData) {
                  {"rule_files", {kChart + "/files/alerts.yaml"}},
                  {"scrape_configs", Json::array({job})}}
                 .dump());
-  const cli::Child prometheus(
+  const Child prometheus(
       kDiesWithUs + Command{kPrometheus / "prometheus", "--web.listen-address=127.0.0.1:9090",
                             "--config.file=" + cluster().scratchFile("prometheus.yaml"),
                             "--storage.tsdb.path=" + cluster().scratchFile("series")},

@@ -53,7 +53,7 @@ void inParallel(std::span<const Json> objects, const std::function<void(const Js
 }  // namespace
 
 std::string outputOf(const Command& command) {
-  cli::Child child(command, {});
+  Child child(command, {});
   if (child.finish(kPatience) != 0) {
     fail(fmt::format("{}: {}{}", fmt::join(command, " "), child.unread(), child.errors()));
   }
@@ -84,14 +84,14 @@ std::string Cluster::obstacle(const Recipe& recipe) {
   if (const std::string missing = putOnPath(recipe); !missing.empty()) {
     return missing + " is missing";
   }
-  cli::Child check({kScript, "check"}, {});
+  Child check({kScript, "check"}, {});
   return check.finish(kPatience) == 0 ? "" : check.errors();
 }
 
 Cluster::Cluster(Recipe recipe) : recipe_(std::move(recipe)) {
   putOnPath(recipe_);
-  holder_ = std::make_unique<cli::Child>(
-      Command{kScript, "hold", scratch_ / "cluster"} + recipe_.parts, Variables{});
+  holder_ = std::make_unique<Child>(Command{kScript, "hold", scratch_ / "cluster"} + recipe_.parts,
+                                    Variables{});
   const std::optional<std::string> pid = holder_->readLine(4 * kPatience);
   if (!pid) {
     throw std::runtime_error(holder_->errors());
@@ -251,12 +251,12 @@ Cluster::Audit Cluster::audit() {
       audit.faults.push_back(textAt(pod, "metadata", "name") + " has no proper booking");
       continue;
     }
-    for (const placement::Slot& slot :
-         booking.empty() ? std::vector<placement::Slot>() : booking[0]) {
-      const placement::Use& now = left[{node, slot.uuid}] -= {1, slot.memory, slot.cores};
-      audit.bookedMiB += slot.memory;
+    for (const placement::CardBooking& onCard :
+         booking.empty() ? std::vector<placement::CardBooking>() : booking[0]) {
+      const placement::Use& now = left[{node, onCard.uuid}] -= {1, onCard.memory, onCard.cores};
+      audit.bookedMiB += onCard.memory;
       if (std::min({now.slots, now.memory, now.cores}) < 0) {
-        audit.faults.push_back(slot.uuid + " is overbooked");
+        audit.faults.push_back(onCard.uuid + " is overbooked");
       }
     }
   }

@@ -117,7 +117,7 @@ class Cluster {
   Recipe recipe_;
   Scratch scratch_;
   std::string firstProcess_;
-  std::unique_ptr<cli::Child> holder_;
+  std::unique_ptr<Child> holder_;
   std::unique_ptr<kube::Transport> api_;
 };
 

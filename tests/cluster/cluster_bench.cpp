@@ -118,7 +118,7 @@ bool burst() {
 /// Sixteen MiB to each thousandth of a card.
 constexpr int64_t kMiBPerMilli = 16;
 
-Json nodeOf(const cli::TraceNode& node) {
+Json nodeOf(const replay::TraceNode& node) {
   Json json = nodeJson(
       node.name,
       std::vector<CardSpec>(node.cards, {.type = "NVIDIA <" + node.model + ">", .slots = 100}));
@@ -129,7 +129,7 @@ Json nodeOf(const cli::TraceNode& node) {
   return json;
 }
 
-Json podOf(const cli::TracePod& pod) {
+Json podOf(const replay::TracePod& pod) {
   Strings limits{{"cpu", fmt::format("{}m", pod.host.cpu)},
                  {"memory", std::to_string(pod.host.memory)}};
   if (pod.cards > 0) {
@@ -157,11 +157,10 @@ void awaitVerdict(Cluster& cluster, const std::string& name) {
 }
 
 bool trace(const std::string& nodeFile, const std::string& podFile) {
-  const std::vector<cli::TraceNode> nodes = cli::readTraceNodes(nodeFile);
+  const std::vector<replay::TraceNode> nodes = replay::readTraceNodes(nodeFile);
   const int64_t capacity = capacityOf(nodes);
-  const std::vector<cli::TracePod> pods = arrivals(cli::readTracePods(podFile), capacity, 1);
-  cli::Child replay({kTranche, "replay", "--nodes", nodeFile, "--pods", podFile, "--seed", "1"},
-                    {});
+  const std::vector<replay::TracePod> pods = arrivals(replay::readTracePods(podFile), capacity, 1);
+  Child replay({kTranche, "replay", "--nodes", nodeFile, "--pods", podFile, "--seed", "1"}, {});
   const double replayed = std::stod(replay.readLine(5 * kPatience).value());
 
   Cluster cluster;
@@ -171,7 +170,7 @@ bool trace(const std::string& nodeFile, const std::string& podFile) {
   const Replica replica(cluster);
   soon([&] { return replica.leads(); });
   // One at a time, since kube-scheduler takes pods in the order in which it hears of them.
-  for (const cli::TracePod& pod : pods) {
+  for (const replay::TracePod& pod : pods) {
     cluster.addPod(podOf(pod));
   }
   awaitVerdict(cluster, pods.back().name);

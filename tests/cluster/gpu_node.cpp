@@ -83,7 +83,7 @@ Command GpuNode::agentCommand(const Options& options) const {
 }
 
 void GpuNode::startAgent(const Options& options) {
-  agent_ = std::make_unique<cli::Child>(agentCommand(options), options.variables);
+  agent_ = std::make_unique<Child>(agentCommand(options), options.variables);
   if (!soon([&] {
         const Json node = cluster_.get(kNodes + "/" + kNode);
         const std::string& slots = kube::textAt(node, "status", "allocatable", "nvidia.com/gpu");

@@ -81,7 +81,7 @@ class GpuNode {
   Command exec(const std::string& pod, const std::string& script) const;
 
   Cluster& cluster_;
-  std::unique_ptr<cli::Child> agent_;
+  std::unique_ptr<Child> agent_;
 };
 
 }  // namespace tranche::test

@@ -86,7 +86,7 @@ class WithCdiOff : public OnGpuNode {
 
 TEST_F(WithCdiOff, CdiIsNeitherChosenNorAcceptedAndEnvvarNamesASpecOfTheContainersOwn) {
   node().writeToolkitSpec();
-  cli::Child refused(node().agentCommand({.flags = {"--injection=cdi"}}), {});
+  Child refused(node().agentCommand({.flags = {"--injection=cdi"}}), {});
   EXPECT_EQ(refused.finish(kPatience), 1);
   EXPECT_THAT(refused.errors(), HasSubstr("does not say that it has CDI on"));
   node().startAgent();

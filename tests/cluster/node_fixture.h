@@ -55,7 +55,7 @@ class OnGpuNode : public OnCluster {
     const auto status = [&] { return pod(name)["status"]["containerStatuses"][0]; };
     ASSERT_TRUE(soon([&] { return status()["ready"] == true; }));
     const Json before = status()["restartCount"];
-    cli::Child(cluster().kubectlCommand({"exec", name, "--", "kill", "1"}), {}).finish(kPatience);
+    Child(cluster().kubectlCommand({"exec", name, "--", "kill", "1"}), {}).finish(kPatience);
     ASSERT_TRUE(soon([&] {
       return status()["restartCount"] > before && status()["ready"] == true;
     })) << cluster().eventsOf(name);

@@ -17,7 +17,7 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
 
 }  // namespace
 
-std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
+std::unique_ptr<Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
   writeFile(cluster.scratchFile("config-map.yaml"), cluster.render("config"));
   std::string config = kube::textAt(orFail(kube::readYaml(cluster.scratchFile("config-map.yaml"))),
                                     "data", "kube-scheduler.yaml");
@@ -40,7 +40,7 @@ std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool
     command.emplace_back("--pod-max-in-unschedulable-pods-duration=10s");
   }
   const Command asHost{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name};
-  return std::make_unique<cli::Child>(kDiesWithUs + asHost + command, Variables{});
+  return std::make_unique<Child>(kDiesWithUs + asHost + command, Variables{});
 }
 
 Replica::Replica(Cluster& cluster, Options options)
@@ -51,7 +51,7 @@ Replica::Replica(Cluster& cluster, Options options)
 
 Replica::~Replica() {
   if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) {
-    for (const cli::Child* child : {extender_.get(), kubeScheduler_.get()}) {
+    for (const Child* child : {extender_.get(), kubeScheduler_.get()}) {
       const std::string log = child == nullptr ? "" : child->errors();
       fmt::print(stderr, "replica {}:\n{}\n", options_.index,
                  log.substr(log.size() - std::min<size_t>(log.size(), 3000)));
@@ -76,7 +76,7 @@ void Replica::restartExtender() {
     command.push_back("--extender-client-ca-file=" + cluster_.file("tls.crt"));
   }
   extender_.reset();
-  extender_ = std::make_unique<cli::Child>(kDiesWithUs + command + options_.flags, Variables{});
+  extender_ = std::make_unique<Child>(kDiesWithUs + command + options_.flags, Variables{});
   if (!soon([&] { return !metrics().empty() || !extender_->errors().empty(); })) {
     fail("tranche-scheduler did not start");
   }

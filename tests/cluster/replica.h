@@ -6,7 +6,7 @@ namespace tranche::test {
 
 /// The stock kube-scheduler as the chart configures it, under the host name replica-<index>.
 /// Its extender is on port `extenderPort(index)`.
-std::unique_ptr<cli::Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls = false);
+std::unique_ptr<Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls = false);
 
 constexpr int extenderPort(int index) {
   return 9396 + 10 * index;
@@ -49,8 +49,8 @@ class Replica {
 
   Cluster& cluster_;
   Options options_;
-  std::unique_ptr<cli::Child> extender_;
-  std::unique_ptr<cli::Child> kubeScheduler_;
+  std::unique_ptr<Child> extender_;
+  std::unique_ptr<Child> kubeScheduler_;
 };
 
 }  // namespace tranche::test

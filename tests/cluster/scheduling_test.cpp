@@ -160,11 +160,11 @@ TEST_F(Scheduling, InAPodItUsesTheServiceAccountAndFollowsItsToken) {
   const std::string script =
       R"(mount -t tmpfs tmpfs /var/run && mkdir -p /var/run/secrets/kubernetes.io &&
       ln -s "$0" /var/run/secrets/kubernetes.io/serviceaccount && exec "$1" --metrics-address 127.0.0.1:9395)";
-  const cli::Child scheduler({"setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "sh", "-c",
-                              script, account, kBuild / "bin/tranche-scheduler"},
-                             {{"KUBECONFIG", ""},
-                              {"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
-                              {"KUBERNETES_SERVICE_PORT", "443"}});
+  const Child scheduler({"setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "sh", "-c", script,
+                         account, kBuild / "bin/tranche-scheduler"},
+                        {{"KUBECONFIG", ""},
+                         {"KUBERNETES_SERVICE_HOST", "127.0.0.1"},
+                         {"KUBERNETES_SERVICE_PORT", "443"}});
   const auto hasLogged = [&](const char* text) {
     return soon([&] { return scheduler.errors().find(text) != std::string::npos; });
   };

@@ -17,7 +17,7 @@ using testing::UnorderedElementsAre;
 const std::string kUid = "0a1b2c3d-0000-4000-8000-000000000001";
 
 std::vector<std::string> askNvidiaSmi(const std::string& uuid, const std::string& fields) {
-  cli::Child smi(
+  Child smi(
       {"nvidia-smi", "--id=" + uuid, "--query-gpu=" + fields, "--format=csv,noheader,nounits"}, {});
   EXPECT_EQ(smi.finish(kPatience), 0) << smi.errors();
   return splitList(smi.unread());
@@ -47,7 +47,7 @@ class RealAudit : public testing::Test {
                       placement::Role::App,
                       {{state.discovery.gpus.at(0).card.uuid, 2048, 0}},
                       {}};
-    files.furnish(state.tenants[id] = {id, {}, 0, {}, owner});
+    files.writeGrantFiles(state.tenants[id] = {id, {}, 0, {}, owner});
   }
 
   /// With the mounts that a container has. Only its cgroup is made up, since there is no kubelet.

@@ -38,7 +38,7 @@ class Packages : public Host {
   }
 
   static bool mayMount() {
-    return cli::Child({"unshare", "--mount", "true"}, {}).finish(kPatience) == 0;
+    return Child({"unshare", "--mount", "true"}, {}).finish(kPatience) == 0;
   }
 };
 

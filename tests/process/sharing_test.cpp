@@ -98,7 +98,7 @@ class Containers : public CrowdedHost {
     EXPECT_TRUE(grant.addCard({sim::idOfCard(0), limits}));
     fs::create_directory(scratch() / name);
     writeFile(scratch() / name + "/grant", grant.text().cString());
-    return cli::containerWrapper(scratch() / name, kLibrary) +
+    return host::containerWrapper(scratch() / name, kLibrary) +
            Command{"TRANCHE_SIM_MACHINE=" + scratch() / "machine"} + command;
   }
 };

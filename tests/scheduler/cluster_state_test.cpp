@@ -7,8 +7,8 @@
 namespace tranche::test {
 namespace {
 
+using cluster::ClusterState;
 using placement::Use;
-using scheduler::Books;
 using scheduler::Planner;
 
 class Bookkeeping : public Planned {
@@ -76,10 +76,10 @@ TEST_F(Bookkeeping, ManyPodsAreInFlightToOneNodeAtOnce) {
 TEST_F(Bookkeeping, AHoldLapsesAndWakesThoseItKeptOut) {
   filter(sharePod("never-bound", 9000));
   filter(sharePod("refused", 9000));
-  EXPECT_THAT(podsToWake(books), IsEmpty());
-  books.expire(now + 1min);
-  EXPECT_THAT(podsToWake(books), ElementsAre(testing::Field(&kube::PodRef::name, "refused")));
-  EXPECT_THAT(podsToWake(books), IsEmpty());
+  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  cluster.expire(now + 1min);
+  EXPECT_THAT(podsToWake(cluster), ElementsAre(testing::Field(&kube::PodRef::name, "refused")));
+  EXPECT_THAT(podsToWake(cluster), IsEmpty());
 }
 
 TEST_F(Bookkeeping, AllWhoMayFitAreWokenTheMostImportantFirst) {
@@ -87,18 +87,18 @@ TEST_F(Bookkeeping, AllWhoMayFitAreWokenTheMostImportantFirst) {
   for (int i = 0; i < 12; ++i) {
     filter(sharePod(fmt::format("w{}", i), 1000).with("/spec/priority", i));
   }
-  books.erasePod("uid-p1");
-  const std::vector<kube::PodRef> first = podsToWake(books);
+  cluster.erasePod("uid-p1");
+  const std::vector<kube::PodRef> first = podsToWake(cluster);
   EXPECT_EQ(first.at(0).name, "w11");
-  EXPECT_EQ(first.size() + podsToWake(books).size(), 12);
+  EXPECT_EQ(first.size() + podsToWake(cluster).size(), 12);
 }
 
 TEST_F(Bookkeeping, ARaisedQuotaWakesThoseItKeptOut) {
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "10"}}), config));
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "10"}}), config));
   filter(sharePod("refused", 9000));
-  EXPECT_THAT(podsToWake(books), IsEmpty());
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
-  EXPECT_EQ(podsToWake(books).size(), 1);
+  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
+  EXPECT_EQ(podsToWake(cluster).size(), 1);
 }
 
 TEST_F(Bookkeeping, ABindingInDoubtNeverLapses) {
@@ -106,14 +106,14 @@ TEST_F(Bookkeeping, ABindingInDoubtNeverLapses) {
   filter(pod);
   ASSERT_TRUE(planner.settle("uid-pod", "n", now));
   observe(pod);
-  books.expire(now + 24h);
+  cluster.expire(now + 24h);
   EXPECT_FALSE(planner.filter(kube::readPod(pod, config), {}, now));
   EXPECT_EQ(usedOn("n").memory, 9000);
 }
 
 TEST_F(Bookkeeping, MetricsKeepHamisNamesAndTellContainersApart) {
-  Guarded<Books> guarded;
-  guarded.with([&](Books& each) {
+  Guarded<ClusterState> guarded;
+  guarded.with([&](ClusterState& each) {
     each.put(kube::readNode(nodeJson("n", {{.type = "NVIDIA \"A\"\n"}})));
     each.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
     each.put(kube::readPod(smallPod()
@@ -123,7 +123,8 @@ TEST_F(Bookkeeping, MetricsKeepHamisNamesAndTellContainersApart) {
                            config),
              now);
   });
-  const std::string text = renderMetrics(guarded, scheduler::Tally(), config, {true, true});
+  const std::string text =
+      renderMetrics(guarded, scheduler::RequestMetrics(), config, {true, true});
   for (
       const char* line :
       {R"(hami_vgpu_core_allocated_ratio{namespace="default",node="n",pod="pod",container_index="2",device_uuid="GPU-n-0",zone="vGPU"} 30)",
@@ -133,7 +134,7 @@ TEST_F(Bookkeeping, MetricsKeepHamisNamesAndTellContainersApart) {
        R"(hami_resource_quota_limit{namespace="default",quota_name="nvidia.com/gpumem",zone="vGPU"} 9000)"}) {
     EXPECT_THAT(text, HasSubstr(std::string("\n") + line + "\n"));
   }
-  EXPECT_THAT(renderMetrics(guarded, scheduler::Tally(), config, {false, true}),
+  EXPECT_THAT(renderMetrics(guarded, scheduler::RequestMetrics(), config, {false, true}),
               testing::Not(HasSubstr("vGPU")));
 }
 
@@ -142,9 +143,9 @@ class World {
  public:
   World() {
     for (const std::string_view name : kNodes) {
-      books_.put(kube::readNode(nodeJson(std::string(name), {{.slots = 4}, {.slots = 4}})));
+      cluster_.put(kube::readNode(nodeJson(std::string(name), {{.slots = 4}, {.slots = 4}})));
     }
-    books_.put(kube::readQuota(quotaJson("q", {{"gpumem", std::to_string(kQuota)}}), config_));
+    cluster_.put(kube::readQuota(quotaJson("q", {{"gpumem", std::to_string(kQuota)}}), config_));
   }
 
   void step() {
@@ -161,8 +162,8 @@ class World {
     } else if (what == 16) {
       remove(name);
     } else if (what == 17) {
-      books_.expire(now_ += std::chrono::seconds(pick(1, 400)));
-      podsToWake(books_);
+      cluster_.expire(now_ += std::chrono::seconds(pick(1, 400)));
+      podsToWake(cluster_);
     } else if (what == 18) {
       relist();
     } else {
@@ -176,16 +177,16 @@ class World {
       land();
     }
     deliver(static_cast<int>(watch_.size()));
-    books_.expire(now_ += 1h);
-    books_.expire(now_ += 1h);
+    cluster_.expire(now_ += 1h);
+    cluster_.expire(now_ += 1h);
     std::map<std::string, Use> truth = usedInTruth();
-    for (const auto& [name, node] : books_.nodes()) {
+    for (const auto& [name, node] : cluster_.nodes()) {
       for (const placement::Card& card : node.node.cards) {
         RC_ASSERT(card.used == truth[card.uuid]);
       }
     }
-    RC_ASSERT(books_.unbound().empty());
-    RC_ASSERT(books_.allowance(specs_.begin()->second).memory == kQuota - total(truth));
+    RC_ASSERT(cluster_.unbound().empty());
+    RC_ASSERT(cluster_.allowance(specs_.begin()->second).memory == kQuota - total(truth));
   }
 
  private:
@@ -261,27 +262,27 @@ class World {
   void deliver(int count) {
     for (; count > 0 && !watch_.empty(); --count, watch_.pop_front()) {
       if (watch_.front().isDeletion) {
-        books_.erasePod(watch_.front().pod.ref.uid);
+        cluster_.erasePod(watch_.front().pod.ref.uid);
       } else {
-        books_.put(watch_.front().pod, now_);
+        cluster_.put(watch_.front().pod, now_);
       }
     }
   }
 
   /// The watch is lost. The scheduler works on while the list is read.
   void relist(bool isLeading = true) {
-    const uint64_t mark = books_.mark();
+    const uint64_t mark = cluster_.mark();
     const std::map<std::string, kube::Pod> snapshot = stored_;
     watch_.clear();
     for (const auto& [name, pod] : snapshot) {
-      books_.put(pod, now_);
+      cluster_.put(pod, now_);
       if (isLeading && pick(0, 3) == 0) {
         create();
         filterAndPerhapsBind(fmt::format("p{}", made_ - 1));
         land();
       }
     }
-    books_.dropPodsUnseenSince(mark);
+    cluster_.dropPodsUnseenSince(mark);
   }
 
   void changeLeader() {
@@ -289,7 +290,7 @@ class World {
       land();
     }
     inFlight_.clear();
-    books_.forgetClaims();
+    cluster_.forgetClaims();
     relist(false);
   }
 
@@ -321,8 +322,8 @@ class World {
   }
 
   kube::DeviceConfig config_;
-  Books books_;
-  Planner planner_{books_};
+  ClusterState cluster_;
+  Planner planner_{cluster_};
   scheduler::Time now_;
   int made_ = 0;
   std::map<std::string, kube::Pod> specs_;
@@ -331,7 +332,7 @@ class World {
   std::vector<scheduler::Settled> inFlight_;
 };
 
-PROPERTY(Books, NoSequenceOfEventsOverbooksACardOrLeaksABooking) {
+PROPERTY(ClusterState, NoSequenceOfEventsOverbooksACardOrLeaksABooking) {
   World world;
   for (int steps = pick(1, 200); steps > 0; --steps) {
     world.step();

@@ -21,7 +21,7 @@ TEST_F(Fit, ANodeNeedsCardsAndOurAgent) {
   EXPECT_EQ(tryOut(smallPod()), "node runs no tranche agent");
   annotateNode(nodeJson("n", {{}}), kube::kAgent, "closed");
   EXPECT_EQ(tryOut(smallPod()), "tranche agent is closed");
-  books.eraseNode("n");
+  cluster.eraseNode("n");
   EXPECT_EQ(tryOut(smallPod()), "node unregistered");
 }
 
@@ -34,7 +34,7 @@ TEST_F(Fit, TheFirstFailingCheckIsTheReason) {
   const auto lift = [&](std::string_view key) {
     pod["metadata"]["annotations"].erase(std::string(key));
   };
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
   const PodJson tenant = occupy("n-0", 8000, 10);
   const auto rebook = [&](const char* amounts) {
     observe(PodJson(tenant).annotate(kube::kBooking, fmt::format("GPU-n-0,NVIDIA,{}:;", amounts)));
@@ -54,10 +54,10 @@ TEST_F(Fit, TheFirstFailingCheckIsTheReason) {
          addNode("n", {card});
        }},
       {"ExclusiveDeviceAllocateConflict", [&] { lift(kube::kCardPolicy); }},
-      {"ResourceQuotaNotFit", [&] { books.eraseQuota("default", "q"); }},
+      {"ResourceQuotaNotFit", [&] { cluster.eraseQuota("default", "q"); }},
       {"CardInsufficientMemory", [&] { rebook("7000,10"); }},
       {"CardInsufficientCore", [&] { rebook("7000,0"); }},
-      {"ExclusiveDeviceAllocateConflict", [&] { books.erasePod("uid-p1"); }}};
+      {"ExclusiveDeviceAllocateConflict", [&] { cluster.erasePod("uid-p1"); }}};
   annotateNode(nodeJson("n", {card}), kube::kCordon, "GPU-n-0");
   for (const auto& [reason, cure] : ladder) {
     EXPECT_EQ(tryUnadmitted(pod), "1/1 " + reason);
@@ -90,7 +90,7 @@ TEST_F(Fit, ReasonsAreCountedSortedAndGivenInNumbers) {
     occupy(card, 15000);
   }
   occupy("n-3", 1000, 80);
-  const scheduler::Pending pending = filter(sharePod("pod", 4000, 30)).pending;
+  const cluster::Pending pending = filter(sharePod("pod", 4000, 30)).pending;
   EXPECT_EQ(pending.byNode[0].second, "1/4 CardInsufficientCore, 3/4 CardInsufficientMemory");
   EXPECT_EQ(pending.byReason.at("CardInsufficientMemory"), "2 nodes CardInsufficientMemory(m,n)");
   EXPECT_EQ(pending.account,

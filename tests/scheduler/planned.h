@@ -21,7 +21,7 @@ using testing::IsEmpty;
 class Planned : public testing::Test {
  protected:
   void add(const Json& node) {
-    books.put(kube::readNode(node));
+    cluster.put(kube::readNode(node));
     if (const std::string& name = kube::textAt(node, "metadata", "name"); !contains(names_, name)) {
       names_.push_back(name);
     }
@@ -30,7 +30,7 @@ class Planned : public testing::Test {
     add(nodeJson(name, cards));
   }
 
-  void observe(const Json& pod) { books.put(kube::readPod(pod, config), now); }
+  void observe(const Json& pod) { cluster.put(kube::readPod(pod, config), now); }
 
   /// A running pod on one card, such as "n-0".
   PodJson occupy(const std::string& card, int64_t memory, int cores = 0, int priority = 0) {
@@ -44,7 +44,7 @@ class Planned : public testing::Test {
 
   scheduler::Admission admit(Json& pod) {
     return scheduler::admit(pod, "default", settings, config,
-                            [&](const kube::Pod& read) { return books.allowance(read); });
+                            [&](const kube::Pod& read) { return cluster.allowance(read); });
   }
 
   /// With no webhook in front.
@@ -70,7 +70,7 @@ class Planned : public testing::Test {
         filtered.scores.empty()
             ? filtered.pending.byNode.at(0).second
             : kube::formatBooking(planner.settle(uid, filtered.scores[0].node, now)->booking);
-    books.erasePod(uid);
+    cluster.erasePod(uid);
     for (const std::string_view noise : {"GPU-", ",NVIDIA"}) {
       for (size_t at = 0; (at = text.find(noise)) != std::string::npos;) {
         text.erase(at, noise.size());
@@ -80,13 +80,13 @@ class Planned : public testing::Test {
   }
 
   placement::Use usedOn(const std::string& node, size_t card = 0) {
-    return books.findNode(node)->node.cards.at(card).used;
+    return cluster.findNode(node)->node.cards.at(card).used;
   }
 
   kube::DeviceConfig config;
   scheduler::AdmissionSettings settings;
-  scheduler::Books books;
-  scheduler::Planner planner{books};
+  cluster::ClusterState cluster;
+  scheduler::Planner planner{cluster};
   scheduler::Time now;
 
  private:

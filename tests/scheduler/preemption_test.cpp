@@ -24,9 +24,9 @@ class Preemption : public Planned {
   }
 
   void addBudget(const std::string& name, int allowed) {
-    books.put(kube::readBudget({{"metadata", {{"name", name}, {"namespace", "default"}}},
-                                {"spec", {{"selector", {{"matchLabels", {{"app", "web"}}}}}}},
-                                {"status", {{"disruptionsAllowed", allowed}}}}));
+    cluster.put(kube::readBudget({{"metadata", {{"name", name}, {"namespace", "default"}}},
+                                  {"spec", {{"selector", {{"matchLabels", {{"app", "web"}}}}}}},
+                                  {"status", {{"disruptionsAllowed", allowed}}}}));
   }
 };
 
@@ -67,10 +67,10 @@ TEST_F(Preemption, StaysWithinDisruptionBudgets) {
   EXPECT_THAT(victimsOf(urgent(16000)), IsEmpty());
   addBudget("second", 5);
   EXPECT_THAT(victimsOf(urgent(8000)), IsEmpty());
-  podsToWake(books);
+  podsToWake(cluster);
   EXPECT_THAT(victimsOf(urgent(8000)), IsEmpty());
-  books.eraseBudget("default", "second");
-  EXPECT_EQ(podsToWake(books).size(), 1);
+  cluster.eraseBudget("default", "second");
+  EXPECT_EQ(podsToWake(cluster).size(), 1);
   EXPECT_EQ(victimsOf(urgent(8000)).size(), 1);
 }
 
@@ -80,9 +80,9 @@ TEST_F(Preemption, HoldsTheRoomAndEvictsNoMoreWhileWaiting) {
   occupy("n-0", 6000);
   ASSERT_THAT(victimsOf(urgent(10000)), ElementsAre("p2"));
   EXPECT_THAT(victimsOf(urgent(10000)), IsEmpty());
-  EXPECT_THAT(podsToWake(books), IsEmpty());
-  books.erasePod("uid-p2");
-  EXPECT_EQ(podsToWake(books).size(), 1);
+  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  cluster.erasePod("uid-p2");
+  EXPECT_EQ(podsToWake(cluster).size(), 1);
   EXPECT_THAT(filter(sharePod("newcomer", 1000)).fitting, IsEmpty());
   EXPECT_THAT(filter(urgent(10000)).fitting, ElementsAre(0));
 }
@@ -91,7 +91,7 @@ TEST_F(Preemption, AMoreImportantPodTakesOverAReservation) {
   addNode("n");
   occupy("n-0", 16000);
   ASSERT_EQ(victimsOf(urgent(10000)).size(), 1);
-  books.erasePod("uid-p1");
+  cluster.erasePod("uid-p1");
   EXPECT_THAT(filter(urgent(10000, 0, "vital").with("/spec/priority", 200)).fitting,
               ElementsAre(0));
   EXPECT_EQ(usedOn("n").memory, 10000);
@@ -112,14 +112,14 @@ TEST_F(Preemption, AFailedEvictionGivesTheRoomBackAndAnotherPodIsTried) {
   occupy("n-0", 8000);
   planner.callOffPreemption("uid-urgent", filter(urgent(8000)).victims, "uid-p2", now);
   EXPECT_EQ(usedOn("n").memory, 16000);
-  EXPECT_EQ(podsToWake(books).size(), 1);
+  EXPECT_EQ(podsToWake(cluster).size(), 1);
   EXPECT_THAT(victimsOf(urgent(8000)), ElementsAre("p1"));
 }
 
 TEST_F(Preemption, KubeSchedulerIsKeptFromEvictingForAPodThatHasRoomComing) {
   addNode("n");
   occupy("n-0", 16000);
-  books.put(kube::readNode(nodeJson("short-of-cpu", {{}})));
+  cluster.put(kube::readNode(nodeJson("short-of-cpu", {{}})));
   const kube::Pod pod = kube::readPod(urgent(8000), config);
   EXPECT_TRUE(planner.isWorthClearing(pod, "short-of-cpu"));
   ASSERT_EQ(victimsOf(urgent(8000)).size(), 1);
@@ -160,8 +160,8 @@ PROPERTY(PreemptionPlan, DisplacesAsFewAsTryingEverySetWould) {
   request.containers = {{"c",
                          placement::Role::App,
                          {.cards = pick(1, 2), .memory = pick(1, 100), .cores = pick(0, 100)}}};
-  const placement::Outlook outlook;
-  placement::Placer placer(request, outlook);
+  const placement::PackModel packModel;
+  placement::Placer placer(request, packModel);
 
   int fewest = INT_MAX;
   for (unsigned set = 0; set < 1U << footprints.size(); ++set) {

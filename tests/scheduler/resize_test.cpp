@@ -20,7 +20,7 @@ class Resizes : public Planned {
               .annotate(kube::kResize, text)
               .with("/metadata/resourceVersion", std::to_string(++version_));
     observe(pod);
-    const std::vector<scheduler::ResizeRuling> rulings = scheduler::ruleOnResizes(books);
+    const std::vector<scheduler::ResizeRuling> rulings = scheduler::ruleOnResizes(cluster);
     EXPECT_EQ(rulings.size(), 1);
     EXPECT_EQ(rulings.at(0).patch["resourceVersion"], std::to_string(version_));
     return rulings.at(0);
@@ -52,7 +52,7 @@ TEST_F(Resizes, GrowthIsBookedAtOnceAndAShrinkFreesNothing) {
   EXPECT_EQ(ask({2000, {}}), "");
   EXPECT_EQ(usedOn("n"), (Use{1, 9000, 60}));
   EXPECT_EQ(kube::annotation(pod, kube::kSizes), R"({"app0":{"cores":60,"memory":2000}})");
-  EXPECT_TRUE(books.resizing().empty());
+  EXPECT_TRUE(cluster.resizing().empty());
 }
 
 TEST_F(Resizes, WhatDoesNotFitIsRefusedAndChangesNothing) {
@@ -61,31 +61,31 @@ TEST_F(Resizes, WhatDoesNotFitIsRefusedAndChangesNothing) {
   EXPECT_EQ(ask({{}, 100}), "100 cores need the whole of card 0, which other pods use");
   occupy("n-0", 1000, 60);
   EXPECT_EQ(ask({{}, 41}), "card 0 has 10 of the further 11 cores free");
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "15500"}}), config));
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "15500"}}), config));
   EXPECT_EQ(ask({4501, {}}), "the namespace's quota has 500 of the further 501 MiB free");
   EXPECT_EQ(usedOn("n"), (Use{3, 15000, 90}));
   EXPECT_TRUE(kube::annotation(pod, kube::kSizes).is_null());
 
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "1"}}), config));
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "1"}}), config));
   EXPECT_EQ(ask({3000, {}}), "");
 }
 
 TEST_F(Resizes, AQuotaOnRequestsBindsAResizeAndIsOtherwiseKubernetes) {
   Json quota = quotaJson("q", {});
   quota["spec"]["hard"]["requests.nvidia.com/gpumem"] = "5000";
-  books.put(kube::readQuota(quota, config));
+  cluster.put(kube::readQuota(quota, config));
   EXPECT_EQ(ask({5001, {}}), "the namespace's quota has 1000 of the further 1001 MiB free");
-  EXPECT_EQ(books.allowance(kube::readPod(pod, config)), placement::kNoQuota);
+  EXPECT_EQ(cluster.allowance(kube::readPod(pod, config)), placement::kNoQuota);
 }
 
 TEST_F(Resizes, ALostAnswerIsGivenAgainAndOneThatIsRejectedHoldsNoRoom) {
   const scheduler::ResizeRuling ruling = request(kube::formatResize({"id", "app0", {9000, {}}}));
-  scheduler::reopen(books, ruling);
-  const std::vector<scheduler::ResizeRuling> again = scheduler::ruleOnResizes(books);
+  scheduler::reopen(cluster, ruling);
+  const std::vector<scheduler::ResizeRuling> again = scheduler::ruleOnResizes(cluster);
   ASSERT_EQ(again.size(), 1);
-  scheduler::revoke(books, again[0]);
+  scheduler::revoke(cluster, again[0]);
   EXPECT_EQ(usedOn("n").memory, 4000);
-  EXPECT_THAT(scheduler::ruleOnResizes(books), IsEmpty());
+  EXPECT_THAT(scheduler::ruleOnResizes(cluster), IsEmpty());
 }
 
 TEST_F(Resizes, ARequestThatCannotBeMeantIsAnswered) {
@@ -106,7 +106,7 @@ TEST_F(Resizes, ARequestThatCannotBeMeantIsAnswered) {
 TEST_F(Resizes, RoomIsHeldWhileTheAnswerCanStillLand) {
   request(kube::formatResize({"id", "app0", {9000, {}}}));
   observe(pod);
-  EXPECT_THAT(scheduler::ruleOnResizes(books), IsEmpty());
+  EXPECT_THAT(scheduler::ruleOnResizes(cluster), IsEmpty());
   EXPECT_EQ(tryLimits({{"gpumem", "8000"}}), "1/1 CardInsufficientMemory");
 
   observe(pod.with("/metadata/annotations/tranche.dev~1resize", nullptr)
@@ -144,12 +144,12 @@ TEST_F(Planned, PendingPodsAreCountedUntilTheyAreBoundOrGone) {
   observe(PodJson("plain", {}));
   filter(sharePod("waits", 20000));
   observe(sharePod("bound", 1).bookedOn("n", "GPU-n-0,NVIDIA,1,0:;"));
-  books.erasePod("uid-deleted");
-  const uint64_t mark = books.mark();
+  cluster.erasePod("uid-deleted");
+  const uint64_t mark = cluster.mark();
   observe(sharePod("waits", 20000));
-  books.dropPodsUnseenSince(mark);
-  books.expire(now + 1h);
-  EXPECT_THAT(books.pendingCounts(), ElementsAre(testing::Pair("default", 1)));
+  cluster.dropPodsUnseenSince(mark);
+  cluster.expire(now + 1h);
+  EXPECT_THAT(cluster.pendingCounts(), ElementsAre(testing::Pair("default", 1)));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ TEST_F(Resources, TheMemoryFactorMultipliesGpumemAndItsQuotaAlone) {
   EXPECT_EQ(tryLimits({{"gpumem-percentage", "10"}}), "n-1,1600,0:;");
   EXPECT_EQ(tryLimits({{"gpu", "1"}}), "n-1,500,0:;");
   EXPECT_THAT(tryLimits({{"gpumem", "4Gi"}}), testing::EndsWith("write nvidia.com/gpumem: 4"));
-  books.put(kube::readQuota(quotaJson("q", {{"gpumem", "2"}}), config));
+  cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "2"}}), config));
   EXPECT_EQ(tryLimits({{"gpumem", "2"}}), "n-1,2048,0:;");
   EXPECT_THAT(tryLimits({{"gpumem", "3"}}), HasSubstr("exceeding resource quota"));
 }
@@ -197,7 +197,7 @@ TEST_F(Resources, ASidecarAddsToTheAppsAndToLaterInitContainers) {
 
 class Quotas : public Resources {
  protected:
-  void setQuota(const Json& quota) { books.put(kube::readQuota(quota, config)); }
+  void setQuota(const Json& quota) { cluster.put(kube::readQuota(quota, config)); }
 };
 
 TEST_F(Quotas, UseIsSummedOverCardsAndPodsOfTheNamespace) {
@@ -227,7 +227,7 @@ TEST_F(Quotas, EachOfSeveralIsEnforced) {
   setQuota(quotaJson("tight", {{"gpumem", "1000"}}));
   setQuota(quotaJson("loose", {{"gpumem", "3000"}}));
   EXPECT_THAT(tryLimits({{"gpumem", "2000"}}), HasSubstr("exceeding"));
-  books.eraseQuota("default", "tight");
+  cluster.eraseQuota("default", "tight");
   EXPECT_EQ(tryLimits({{"gpumem", "2000"}}), "n-1,2000,0:;");
   EXPECT_THAT(tryLimits({{"gpumem", "4000"}}), HasSubstr("exceeding"));
 }

@@ -92,7 +92,7 @@ TEST(Server, TakesUpANewCertificateAndKeepsTheOldOverABrokenOne) {
   const Scratch scratch;
   const http::TlsFiles files{scratch / "crt", scratch / "key"};
   const auto issue = [&] {
-    cli::Child openssl(
+    Child openssl(
         {"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext",
          "subjectAltName=IP:127.0.0.1", "-keyout", files.key, "-out", files.certificate},
         {});
@@ -153,9 +153,9 @@ TEST(Extender, BadCallsGetAnErrorAndSpoilNothing) {
 
 TEST(AdmissionReview, BadOnesGetAnError) {
   const kube::DeviceConfig config;
-  scheduler::Tally tally;
+  scheduler::RequestMetrics requests;
   const scheduler::Webhook webhook(
-      {}, config, [](const kube::Pod&) { return placement::kNoQuota; }, tally);
+      {}, config, [](const kube::Pod&) { return placement::kNoQuota; }, requests);
   for (const char* body : {"", "{}", R"({"request":7})"}) {
     EXPECT_EQ(webhook.mutate(body).status, 400);
   }
@@ -176,7 +176,7 @@ TEST(SchedulerProgram, RefusesSettingsThatCannotWork) {
                                            {"--metrics-address=9395", "is not like"},
                                            {"--cert-file=x", "--key-file"},
                                            {"--node-lock-timeout=5m", "has no effect"}}) {
-    cli::Child program({kBuild / "bin/tranche-scheduler", "--kubeconfig=/nonexistent", flag}, {});
+    Child program({kBuild / "bin/tranche-scheduler", "--kubeconfig=/nonexistent", flag}, {});
     EXPECT_EQ(program.finish(kPatience), 1);
     EXPECT_THAT(program.errors(), HasSubstr(cause));
   }

@@ -62,7 +62,7 @@ Variables Host::defaults() const {
 }
 
 Outcome Host::execute(const Command& command, const Variables& variables) const {
-  cli::Child child(command, defaults() | variables);
+  Child child(command, defaults() | variables);
   const int status = child.finish(kPatience).value_or(-1);
   return {status, child.unread(), child.errors()};
 }

@@ -15,7 +15,6 @@
 
 namespace tranche::test {
 
-using cli::Variables;
 using Command = std::vector<std::string>;
 using testing::AllOf;
 using testing::Ge;
@@ -46,7 +45,7 @@ struct Outcome {
 };
 
 /// A running tests/programs/puppet, which does as it is told.
-class Puppet : public cli::Child {
+class Puppet : public Child {
  public:
   using Child::Child;
 

@@ -14,18 +14,18 @@ using Kind = Finding::Kind;
 constexpr uint64_t kSlack = 64 * kMiB;
 constexpr double kBusySlack = 5;
 
-const Tenant* tenantOf(const Whereabouts& process, const NodeState& state) {
+const Tenant* tenantOf(const ProcessInfo& process, const NodeState& state) {
   const auto tenant = state.tenants.find(process.tenantId);
   const bool isIt = tenant != state.tenants.end() && tenant->second.owner &&
                     tenant->second.owner->pod.uid == process.podUid;
   return isIt ? &tenant->second : nullptr;
 }
 
-std::optional<Finding> judgeProcess(unsigned pid, const Whereabouts& process,
+std::optional<Finding> judgeProcess(unsigned pid, const ProcessInfo& process,
                                     const std::string& uuid, const NodeState& state) {
   if (const Tenant* tenant = tenantOf(process, state)) {
     const Owner& owner = *tenant->owner;
-    if (std::ranges::count(owner.booking, uuid, &placement::Slot::uuid) == 0) {
+    if (std::ranges::count(owner.booking, uuid, &placement::CardBooking::uuid) == 0) {
       return Finding{Kind::NoGrant, owner.pod, owner.container, uuid,
                      fmt::format("process {} uses card {}, which was not granted", pid, uuid)};
     }
@@ -49,25 +49,25 @@ std::optional<Finding> judgeProcess(unsigned pid, const Whereabouts& process,
 
 void judgeUsage(const Usage& usage, uint64_t driverBytes, std::vector<Finding>& findings) {
   const Owner& owner = usage.owner;
-  const placement::Slot& slot = owner.room()[usage.slot];
-  const uint64_t cap = slot.memory * kMiB;
+  const placement::CardBooking& onCard = owner.room()[usage.cardIndex];
+  const uint64_t cap = onCard.memory * kMiB;
   const auto find = [&](Kind kind, std::string message) {
-    findings.push_back({kind, owner.pod, owner.container, slot.uuid, std::move(message)});
+    findings.push_back({kind, owner.pod, owner.container, onCard.uuid, std::move(message)});
   };
   if (owner.terms.mode == Terms::Mode::Enforced && driverBytes > cap + kSlack) {
     find(Kind::OverCap, fmt::format("it holds {} of card {}, over its cap of {} MiB",
-                                    inMiB(driverBytes).view(), slot.uuid, slot.memory));
+                                    inMiB(driverBytes).view(), onCard.uuid, onCard.memory));
   }
   if (owner.terms.mode != Terms::Mode::Observed) {
     return;
   }
   if (const uint64_t peak = std::max(usage.bytes, usage.ledger.peakBytes); peak > cap) {
     find(Kind::WouldBeRefused, fmt::format("it has held {} of card {}; its cap would be {} MiB",
-                                           inMiB(peak).view(), slot.uuid, slot.memory));
+                                           inMiB(peak).view(), onCard.uuid, onCard.memory));
   }
   if (usage.busy > owner.terms.ceiling + kBusySlack) {
     find(Kind::WouldBeThrottled, fmt::format("it uses {:.0f}% of card {}; its ceiling would be {}%",
-                                             usage.busy, slot.uuid, owner.terms.ceiling));
+                                             usage.busy, onCard.uuid, owner.terms.ceiling));
   }
 }
 
@@ -106,11 +106,11 @@ AuditReport Audit::run(const NodeState& state, std::vector<Reading> cards, Clock
 std::map<Audit::Key, uint64_t> Audit::inspectProcesses(const NodeState& state,
                                                        AuditReport& report) {
   std::map<Key, uint64_t> bytes;
-  std::map<unsigned, Whereabouts> cleared;
+  std::map<unsigned, ProcessInfo> cleared;
   for (const Reading& card : report.cards) {
     for (const nvmlProcessInfo_t& listed : card.processes) {
       const auto known = cleared_.find(listed.pid);
-      const Whereabouts process =
+      const ProcessInfo process =
           known != cleared_.end() ? known->second : locate(proc_, listed.pid);
       if (!process.usesCuda) {
         continue;
@@ -135,10 +135,10 @@ std::map<Audit::Key, uint64_t> Audit::inspectProcesses(const NodeState& state,
 void Audit::measure(const Tenant& tenant, const std::map<Key, uint64_t>& driverBytes,
                     double seconds, AuditReport& report) {
   const File ledger = openLedger_(tenant.id);
-  for (size_t slot = 0; slot < tenant.owner->booking.size(); ++slot) {
-    const Key key{tenant.id, tenant.owner->booking[slot].uuid};
+  for (size_t cardIndex = 0; cardIndex < tenant.owner->booking.size(); ++cardIndex) {
+    const Key key{tenant.id, tenant.owner->booking[cardIndex].uuid};
     const uint64_t byDriver = driverBytes.contains(key) ? driverBytes.at(key) : 0;
-    Usage usage{*tenant.owner, slot, 0,
+    Usage usage{*tenant.owner, cardIndex, 0,
                 readLedger(ledger, CardId::parse(key.second).value_or(CardId{})), 0};
     usage.bytes = std::max(byDriver, usage.ledger.bytes);
     busyNow_[key] = usage.ledger.busy;
@@ -149,7 +149,7 @@ void Audit::measure(const Tenant& tenant, const std::map<Key, uint64_t>& driverB
     }
     // A ledger is believed up to the cap only, or one tenant could hide what others take.
     const uint64_t accounted = std::max(
-        byDriver, std::min<uint64_t>(usage.bytes, tenant.owner->room()[slot].memory * kMiB));
+        byDriver, std::min<uint64_t>(usage.bytes, tenant.owner->room()[cardIndex].memory * kMiB));
     report.unaccounted[key.second] = minusOrZero(report.unaccounted[key.second], accounted);
     judgeUsage(usage, byDriver, report.findings);
     report.usage.push_back(std::move(usage));

@@ -15,7 +15,7 @@ namespace tranche::agent {
 struct Usage {
   Owner owner;
   /// Into the owner's booking.
-  size_t slot = 0;
+  size_t cardIndex = 0;
   /// The greater of the driver's figure and the ledger's, so it stands where the driver has none.
   uint64_t bytes = 0;
   LedgerReading ledger;
@@ -69,7 +69,7 @@ class Audit {
   fs::path proc_;
   LedgerOpener openLedger_;
   /// Processes that were found in order, and need not be looked at again.
-  std::map<unsigned, Whereabouts> cleared_;
+  std::map<unsigned, ProcessInfo> cleared_;
   std::map<Key, Nanos> lastBusy_;
   std::map<Key, Nanos> busyNow_;
   Clock::time_point lastRun_;

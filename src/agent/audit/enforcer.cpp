@@ -35,12 +35,12 @@ Result<std::vector<Allocation>> noteInherited(NodeState& state, const Settings& 
   return allocations;
 }
 
-Keeper::Keeper(const Parts& parts, const Gpus& gpus)
+Enforcer::Enforcer(const Parts& parts, const Gpus& gpus)
     : parts_(parts),
       gpus_(gpus),
       audit_("/proc", [this](const std::string& id) { return parts_.files.openLedger(id); }) {}
 
-void Keeper::collect() {
+void Enforcer::collect() {
   const std::set<std::string> active =
       report_.with([](const AuditReport& last) { return last.active; });
   parts_.state.with([&](NodeState& state) {
@@ -61,7 +61,7 @@ void Keeper::collect() {
   });
 }
 
-void Keeper::makeRound() {
+void Enforcer::makeRound() {
   followCheckpoint();
   // On a copy, since reading /proc can take a while, and the kubelet must not wait for it.
   const NodeState copy = parts_.state.with([](const NodeState& state) { return state; });
@@ -75,7 +75,7 @@ void Keeper::makeRound() {
 }
 
 /// Drops what was allocated for pods that never started, and the payloads that nobody mounts.
-void Keeper::followCheckpoint() {
+void Enforcer::followCheckpoint() {
   parts_.state.with([&](NodeState& state) {
     // The checkpoint is large, and says nothing new while no pod comes or goes.
     if (!state.isListed ||
@@ -109,7 +109,7 @@ void Keeper::followCheckpoint() {
   });
 }
 
-void Keeper::act(const std::vector<Finding>& findings) {
+void Enforcer::act(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     const std::string message = fmt::format("container {}: {}", finding.container, finding.message);
     parts_.events.warn(finding.pod, nameOf(finding.kind), message,
@@ -120,7 +120,7 @@ void Keeper::act(const std::vector<Finding>& findings) {
   }
 }
 
-void Keeper::tendPods() {
+void Enforcer::tendPods() {
   const Clock::time_point now = Clock::now();
   std::erase_if(dismissed_, [&](const auto& entry) { return now > entry.second + kDismissalGap; });
   parts_.state.with([&](const NodeState& state) {
@@ -149,7 +149,7 @@ void Keeper::tendPods() {
   });
 }
 
-void Keeper::evict(const kube::PodRef& pod, const std::string& why) {
+void Enforcer::evict(const kube::PodRef& pod, const std::string& why) {
   if (dismissed_.try_emplace(pod.uid, Clock::now()).second) {
     spdlog::info("evicting {}: {}", pod.fullName(), why);
     parts_.events.warn(pod, "Evicting", why);

@@ -8,9 +8,9 @@ namespace tranche::agent {
 
 /// The agent's rounds: the audit, and whatever follows from pods coming and going. Only `report`
 /// may be called from another thread.
-class Keeper {
+class Enforcer {
  public:
-  Keeper(const Parts& parts, const Gpus& gpus);
+  Enforcer(const Parts& parts, const Gpus& gpus);
 
   /// Frees the room of pods that have gone. It is cheap, and others may be waiting for that room.
   void collect();

@@ -20,10 +20,10 @@ void forEachLine(const fs::path& path, Visitor wantsMore) {
 
 }  // namespace
 
-Whereabouts locate(const fs::path& proc, unsigned pid) {
+ProcessInfo locate(const fs::path& proc, unsigned pid) {
   const fs::path folder = proc / std::to_string(pid);
   const std::string ledger = std::string(kOwnFolder) + "/" + std::string(kLedgerName);
-  Whereabouts found;
+  ProcessInfo found;
   forEachLine(folder / "maps", [&](const std::string& line) {
     found.usesCuda = found.usesCuda || line.find("/libcuda.so") != std::string::npos ||
                      line.find("/dev/nvidia") != std::string::npos;

@@ -7,7 +7,7 @@
 namespace tranche::agent {
 
 /// What /proc says of a process that the driver lists.
-struct Whereabouts {
+struct ProcessInfo {
   /// False if the PID names no process, or another: some drivers give PIDs of other namespaces.
   bool usesCuda = false;
   /// From its cgroup. Both are empty outside Kubernetes.
@@ -19,6 +19,6 @@ struct Whereabouts {
   bool isLimited = false;
 };
 
-Whereabouts locate(const fs::path& proc, unsigned pid);
+ProcessInfo locate(const fs::path& proc, unsigned pid);
 
 }  // namespace tranche::agent

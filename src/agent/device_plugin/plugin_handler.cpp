@@ -30,7 +30,7 @@ Result<> orError(Action action) {
 
 }  // namespace
 
-Edits Doorman::allocate(const SlotIds& slots) {
+Edits PluginHandler::allocate(const SlotIds& slots) {
   const std::string id = newTenantId();
   const Tenant tenant{id, slots, unixMillis(), parts_.injection.editsFor(id), {}};
   parts_.state.with([&](NodeState& state) { state.tenants[id] = tenant; });
@@ -40,7 +40,7 @@ Edits Doorman::allocate(const SlotIds& slots) {
   return tenant.edits;
 }
 
-Result<> Doorman::preStart(const SlotIds& slots) {
+Result<> PluginHandler::preStart(const SlotIds& slots) {
   return orError([&] {
     const std::vector<Allocation> allocations =
         allocationsOfHolder(slots, parts_.settings.device.countName);
@@ -60,7 +60,7 @@ Result<> Doorman::preStart(const SlotIds& slots) {
   });
 }
 
-Result<> Doorman::preStartVcuda(const SlotIds& cores) {
+Result<> PluginHandler::preStartVcuda(const SlotIds& cores) {
   return orError([&] {
     const std::string uid =
         allocationsOfHolder(cores, std::string(kube::kVcudaCore)).front().podUid;
@@ -75,8 +75,8 @@ Result<> Doorman::preStartVcuda(const SlotIds& cores) {
   });
 }
 
-std::vector<Allocation> Doorman::allocationsOfHolder(const SlotIds& slots,
-                                                     const std::string& resource) {
+std::vector<Allocation> PluginHandler::allocationsOfHolder(const SlotIds& slots,
+                                                           const std::string& resource) {
   Result<std::vector<Allocation>> all = readCheckpoint(parts_.settings.folders.plugins());
   std::vector<Allocation> allocations = all ? std::move(*all) : std::vector<Allocation>();
   std::erase_if(allocations, [&](const Allocation& each) { return each.resource != resource; });
@@ -96,8 +96,8 @@ std::vector<Allocation> Doorman::allocationsOfHolder(const SlotIds& slots,
 
 /// The API has no ids of ours, so each container gets the last that was made for its slots. That is
 /// sure only where no init container had the same slots before it.
-std::vector<Allocation> Doorman::askPodResources(const SlotIds& slots,
-                                                 const std::string& resource) {
+std::vector<Allocation> PluginHandler::askPodResources(const SlotIds& slots,
+                                                       const std::string& resource) {
   const std::vector<ListedContainer> listed =
       orFail(listHolders(parts_.settings.folders.kubelet / "pod-resources/kubelet.sock", resource),
              "the kubelet's checkpoint does not say whose container this is, nor does ");
@@ -138,7 +138,7 @@ std::vector<Allocation> Doorman::askPodResources(const SlotIds& slots,
 }
 
 /// The kubelet may hear of a pod before we do.
-LocalPod Doorman::awaitPod(const std::string& uid) {
+LocalPod PluginHandler::awaitPod(const std::string& uid) {
   for (const auto deadline = Clock::now() + kWatchPatience; Clock::now() < deadline;
        kube::pause(10ms, {})) {
     const std::optional<LocalPod> local = parts_.state.with([&](const NodeState& state) {
@@ -152,10 +152,10 @@ LocalPod Doorman::awaitPod(const std::string& uid) {
   fail("the API server has not shown this pod to the agent; a static pod cannot have a GPU");
 }
 
-placement::Booking Doorman::settle(const LocalPod& local) {
+placement::Booking PluginHandler::settle(const LocalPod& local) {
   const kube::PodRef& pod = local.pod.ref;
-  const Result<Ruling> ruling = parts_.state.with([&](NodeState& state) {
-    Result<Ruling> ruled = ruleOn(local.pod, state);
+  const Result<CheckedBooking> ruling = parts_.state.with([&](NodeState& state) {
+    Result<CheckedBooking> ruled = checkBooking(local.pod, state);
     if (ruled) {
       state.waiting.erase(pod.uid);
     } else {
@@ -182,7 +182,7 @@ placement::Booking Doorman::settle(const LocalPod& local) {
 }
 
 /// A container that restarts has its grant already, and needs nothing of the API server.
-void Doorman::grant(const std::vector<Allocation>& allocations) {
+void PluginHandler::grant(const std::vector<Allocation>& allocations) {
   const auto isGranted = [&](const Allocation& allocation) {
     return parts_.state.with([&](const NodeState& state) {
       const auto tenant = state.tenants.find(allocation.tenantId());
@@ -211,8 +211,8 @@ void Doorman::grant(const std::vector<Allocation>& allocations) {
                 booking[position], local.terms[position]};
     parts_.state.with([&](NodeState& state) {
       // By index, as nvidia-smi in the container lists them.
-      std::ranges::sort(owner.booking, {}, [&](const placement::Slot& slot) {
-        return state.discovery.find(slot.uuid);
+      std::ranges::sort(owner.booking, {}, [&](const placement::CardBooking& onCard) {
+        return state.discovery.find(onCard.uuid);
       });
       const auto known = state.tenants.find(allocation.tenantId());
       const Tenant tenant{allocation.tenantId(), allocation.slots,

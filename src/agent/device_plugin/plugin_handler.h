@@ -9,9 +9,9 @@ namespace tranche::agent {
 
 /// Answers the kubelet. Allocate is not told the pod, so it decides nothing: it hands out a random
 /// id. PreStartContainer finds whose id that became, and makes the grant. Any thread may call.
-class Doorman {
+class PluginHandler {
  public:
-  explicit Doorman(const Parts& parts) : parts_(parts) {}
+  explicit PluginHandler(const Parts& parts) : parts_(parts) {}
 
   /// Never fails, since the kubelet would fail the pod for good.
   Edits allocate(const SlotIds& slots);

@@ -36,8 +36,8 @@ fs::path specPath(const Folders& folders, const std::string& id) {
 
 }  // namespace
 
-std::string_view nameOf(Way way) {
-  return std::array{"auto", "cdi", "envvar", "direct"}[static_cast<size_t>(way)];
+std::string_view nameOf(InjectionMode mode) {
+  return std::array{"auto", "cdi", "envvar", "direct"}[static_cast<size_t>(mode)];
 }
 
 Injection::Injection(const Settings& settings, const TenantFiles& files, const Gpus& gpus)
@@ -51,48 +51,48 @@ Injection::Injection(const Settings& settings, const TenantFiles& files, const G
       devices_(deviceFolderOf(settings)),
       devicesHere_(settings.mounted(devices_)),
       minors_(gpus.minors()),
-      way_(chooseWay(gpus)) {
+      mode_(chooseMode(gpus)) {
   if (settings.simulates) {
     makeSimulatedHost();
   }
-  if (way_ == Way::Direct || settings.offersVcuda) {
+  if (mode_ == InjectionMode::Direct || settings.offersVcuda) {
     if (!driverFiles_) {
       fail("libcuda.so.", gpus.driverVersion(), " is not under ", settings.driverRoot.string(),
            kDriverRootAdvice);
     }
     driver_ = installDriver(payloads_, *driverFiles_);
   }
-  if (way_ == Way::Direct && !fs::exists(devicesHere_ / "nvidia-uvm")) {
+  if (mode_ == InjectionMode::Direct && !fs::exists(devicesHere_ / "nvidia-uvm")) {
     fail((devices_ / "nvidia-uvm").string(),
          " is missing; run nvidia-modprobe -u -c 0 on the host");
   }
 }
 
-Way Injection::chooseWay(const Gpus& gpus) const {
-  if (settings_.way == Way::Direct) {
-    return Way::Direct;
+InjectionMode Injection::chooseMode(const Gpus& gpus) const {
+  if (settings_.injection == InjectionMode::Direct) {
+    return InjectionMode::Direct;
   }
   Result<kube::Json> spec = toolkitSpec();
   if (spec) {
     spec = specFor(*spec, "trial", gpus.discover().gpus);
   }
   std::string obstacle(spec ? "" : spec.error().message());
-  if (obstacle.empty() && settings_.way != Way::Envvar) {
+  if (obstacle.empty() && settings_.injection != InjectionMode::Envvar) {
     // A runtime that will not say, such as CRI-O, is taken at the administrator's word.
     const Result<std::string> config = runtimeConfig(settings_.runtimeSocket);
-    if (settings_.way == Way::Auto || (config && !config->empty())) {
+    if (settings_.injection == InjectionMode::Auto || (config && !config->empty())) {
       obstacle =
           config ? whyCdiIsIgnored(*config, settings_.folders.cdi) : config.error().message();
     }
   }
   if (obstacle.empty()) {
-    return settings_.way == Way::Auto ? Way::Cdi : settings_.way;
+    return settings_.injection == InjectionMode::Auto ? InjectionMode::Cdi : settings_.injection;
   }
-  if (settings_.way != Way::Auto) {
-    fail("--injection ", nameOf(settings_.way), " cannot work: ", obstacle);
+  if (settings_.injection != InjectionMode::Auto) {
+    fail("--injection ", nameOf(settings_.injection), " cannot work: ", obstacle);
   }
   spdlog::info("not using CDI: {}", obstacle);
-  return Way::Direct;
+  return InjectionMode::Direct;
 }
 
 /// Device nodes with no driver behind them, so that which ones a container gets can be seen.
@@ -127,9 +127,9 @@ Edits Injection::editsFor(const std::string& id) const {
                   {std::string(kOwnFolder), files_.ownFolder(id), false}};
   edits.devices = {{fmt::format("/dev/{}", kGate), files_.deviceLink(id, kGate)}};
   const std::string cdiName = fmt::format("{}={}", kCdiKind, id);
-  if (way_ == Way::Direct) {
+  if (mode_ == InjectionMode::Direct) {
     addDriver(id, edits);
-  } else if (way_ == Way::Cdi) {
+  } else if (mode_ == InjectionMode::Cdi) {
     edits.cdiName = cdiName;
   } else {
     // NVIDIA's runtime takes a qualified name here to mean a CDI device.
@@ -188,15 +188,15 @@ void Injection::open(const Tenant& tenant, const Discovery& discovery) const {
     }
   }
   std::vector<Gpu> gpus;
-  for (const placement::Slot& slot : tenant.owner->booking) {
-    const Gpu* gpu = discovery.find(slot.uuid);
+  for (const placement::CardBooking& onCard : tenant.owner->booking) {
+    const Gpu* gpu = discovery.find(onCard.uuid);
     if (gpu == nullptr) {
-      fail("card ", slot.uuid,
+      fail("card ", onCard.uuid,
            " is no longer offered by this node; delete the pod and make it again");
     }
     gpus.push_back(*gpu);
   }
-  files_.furnish(tenant);
+  files_.writeGrantFiles(tenant);
   const auto visible = tenant.edits.variables.find(kVisibleDevices);
   if (!tenant.edits.cdiName.empty() ||
       (visible != tenant.edits.variables.end() && visible->second.starts_with(kCdiKind))) {

@@ -14,16 +14,16 @@ namespace tranche::agent {
 /// made later.
 class Injection {
  public:
-  /// Installs what containers mount, and settles on a way. Throws if none can work.
+  /// Installs what containers mount, and chooses a mode. Throws if none can work.
   Injection(const Settings& settings, const TenantFiles& files, const Gpus& gpus);
 
-  Way way() const { return way_; }
+  InjectionMode mode() const { return mode_; }
 
   Edits editsFor(const std::string& id) const;
   /// What gpu-manager's pods expect besides.
   Edits vcudaEdits() const;
 
-  /// Makes the files that the tenant's edits name, whichever way and release made those edits. The
+  /// Makes the files that the tenant's edits name, whichever mode and release made those edits. The
   /// container can start after this. Throws if it cannot be done.
   void open(const Tenant& tenant, const Discovery& discovery) const;
   void remove(const std::string& id) const;
@@ -32,7 +32,7 @@ class Injection {
   void removePayloadsExceptFor(const std::vector<const Edits*>& edits) const;
 
  private:
-  Way chooseWay(const Gpus& gpus) const;
+  InjectionMode chooseMode(const Gpus& gpus) const;
   void makeSimulatedHost();
   void addDriver(const std::string& id, Edits& edits) const;
   void writeSpec(const std::string& id, const std::vector<Gpu>& gpus) const;
@@ -49,9 +49,9 @@ class Injection {
   fs::path devices_;
   fs::path devicesHere_;
   std::vector<unsigned> minors_;
-  Way way_;
+  InjectionMode mode_;
 };
 
-std::string_view nameOf(Way way);
+std::string_view nameOf(InjectionMode mode);
 
 }  // namespace tranche::agent

@@ -68,14 +68,15 @@ std::map<std::string, Footprint> takenFootprints(const NodeState& state) {
 
 bool isWhatItAsksFor(const kube::Pod& pod, const placement::Node& node) {
   const Booking& booking = pod.booked.booking;
-  const auto matches = [&](const std::vector<placement::Slot>& slots,
+  const auto matches = [&](const std::vector<placement::CardBooking>& cards,
                            const placement::Container& container) {
-    return std::ssize(slots) == container.ask.cards &&
-           std::ranges::all_of(slots, [&](const placement::Slot& slot) {
-             const std::optional<size_t> card = node.find(slot.uuid);
-             return card && std::ranges::count(slots, slot.uuid, &placement::Slot::uuid) == 1 &&
+    return std::ssize(cards) == container.ask.cards &&
+           std::ranges::all_of(cards, [&](const placement::CardBooking& onCard) {
+             const std::optional<size_t> card = node.find(onCard.uuid);
+             return card &&
+                    std::ranges::count(cards, onCard.uuid, &placement::CardBooking::uuid) == 1 &&
                     container.ask.on(*node.cards[*card].kind) ==
-                        placement::Use{1, slot.memory, slot.cores};
+                        placement::Use{1, onCard.memory, onCard.cores};
            });
   };
   return pod.booked.damage.empty() && std::ranges::equal(booking, pod.request.containers, matches);
@@ -100,7 +101,7 @@ std::string objectionTo(const kube::Pod& pod, const placement::Node& node) {
 
 }  // namespace
 
-Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
+Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state) {
   if (!pod.flaw.empty()) {
     return Error(pod.flaw);
   }
@@ -113,7 +114,7 @@ Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
   }
   const std::string objection = objectionTo(pod, node);
   if (objection.empty()) {
-    return Ruling{pod.booked.booking, ""};
+    return CheckedBooking{pod.booked.booking, ""};
   }
   // Not those that wait themselves, or two pods could keep each other out of room that one would
   // fit.
@@ -123,10 +124,10 @@ Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state) {
       occupy(node, bookedBy(other.pod));
     }
   }
-  const placement::Outlook tightestFit;
+  const placement::PackModel tightestFit;
   placement::Placer placer(pod.request, tightestFit);
   if (std::optional<Booking> booking = placer.bookOn(node)) {
-    return Ruling{std::move(*booking), objection};
+    return CheckedBooking{std::move(*booking), objection};
   }
   return Error("no room on this node: ", placer.refusalOn(node)->details());
 }

@@ -4,7 +4,7 @@
 
 namespace tranche::agent {
 
-struct Ruling {
+struct CheckedBooking {
   placement::Booking booking;
   /// Why the pod's own booking is not the one, if so. The new one must then be written first.
   std::string whyPlacedHere;
@@ -13,7 +13,7 @@ struct Ruling {
 /// Where a pod may run on this node. Its booking stands if it is what the spec asks for, and if
 /// there is room beside those who have been granted theirs. Otherwise it is placed anew, clear of
 /// other pods' bookings too. The error says what each card lacks.
-Result<Ruling> ruleOn(const kube::Pod& pod, const NodeState& state);
+Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state);
 
 /// Whether there is room for a tenant as it would be, beside all that has been granted.
 Result<> checkResize(const Tenant& resized, const NodeState& state);

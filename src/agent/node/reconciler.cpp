@@ -47,7 +47,7 @@ void Reconciler::resize(Tenant& tenant, const NodeState& state) const {
     try {
       // The record first: a restarted agent writes the grant from it.
       parts_.files.save(**next);
-      parts_.files.furnish(**next);
+      parts_.files.writeGrantFiles(**next);
       tenant = **next;
     } catch (const std::exception& error) {
       complain(error.what());

@@ -8,25 +8,25 @@
 namespace tranche::agent {
 namespace {
 
-using placement::Slot;
+using placement::CardBooking;
 
-std::vector<Slot> wantedBy(const Owner& owner, const LocalPod& local) {
-  std::vector<Slot> slots = owner.booking;
+std::vector<CardBooking> wantedBy(const Owner& owner, const LocalPod& local) {
+  std::vector<CardBooking> cards = owner.booking;
   if (const auto size = local.sizes.find(owner.container); size != local.sizes.end()) {
-    for (Slot& slot : slots) {
-      slot = size->second.appliedTo(slot);
+    for (CardBooking& onCard : cards) {
+      onCard = size->second.appliedTo(onCard);
     }
   }
-  return slots;
+  return cards;
 }
 
 /// Null if the booking has none for this container on this card.
 template <typename Booking>
-auto* bookedSlot(Booking& booking, size_t position, const std::string& uuid) {
+auto* bookedOnCard(Booking& booking, size_t position, const std::string& uuid) {
   decltype(&booking[0][0]) found = nullptr;
   if (position < booking.size()) {
-    const auto slot = std::ranges::find(booking[position], uuid, &Slot::uuid);
-    found = slot == booking[position].end() ? nullptr : &*slot;
+    const auto onCard = std::ranges::find(booking[position], uuid, &CardBooking::uuid);
+    found = onCard == booking[position].end() ? nullptr : &*onCard;
   }
   return found;
 }
@@ -43,12 +43,13 @@ Result<std::optional<Tenant>> resized(const Tenant& tenant, const NodeState& sta
   Owner& owner = *next.owner;
   owner.booking = owner.kept = wantedBy(before, *local);
   for (size_t i = 0; i < owner.booking.size(); ++i) {
-    const Slot& slot = owner.booking[i];
-    const Slot* booked = bookedSlot(local->pod.booked.booking, owner.position, slot.uuid);
-    if (booked == nullptr || largerOfEach(*booked, slot) != *booked) {
+    const CardBooking& onCard = owner.booking[i];
+    const CardBooking* booked =
+        bookedOnCard(local->pod.booked.booking, owner.position, onCard.uuid);
+    if (booked == nullptr || largerOfEach(*booked, onCard) != *booked) {
       return Error("its new size is not booked");
     }
-    owner.kept[i].memory = std::max(slot.memory, before.room()[i].memory);
+    owner.kept[i].memory = std::max(onCard.memory, before.room()[i].memory);
   }
   if (owner.kept == owner.booking) {
     owner.kept.clear();
@@ -65,7 +66,7 @@ bool hasShrunk(const Owner& owner, std::span<const Usage> audited) {
   return std::ranges::count_if(audited, [&](const Usage& usage) {
            return usage.owner.pod.uid == owner.pod.uid && usage.owner.position == owner.position &&
                   usage.owner.booking == owner.booking &&
-                  usage.bytes <= owner.booking[usage.slot].memory * kMiB;
+                  usage.bytes <= owner.booking[usage.cardIndex].memory * kMiB;
          }) == std::ssize(owner.booking);
 }
 
@@ -83,9 +84,9 @@ kube::Json reportOn(const LocalPod& local, std::span<const Owner* const> owners)
       continue;
     }
     applied[owner->container] = size->second;
-    for (const Slot& slot : owner->room()) {
-      if (Slot* booked = bookedSlot(booking, owner->position, slot.uuid)) {
-        *booked = slot;
+    for (const CardBooking& onCard : owner->room()) {
+      if (CardBooking* booked = bookedOnCard(booking, owner->position, onCard.uuid)) {
+        *booked = onCard;
       }
     }
   }

@@ -8,7 +8,7 @@ namespace tranche::placement {
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Role,
                              {{Role::App, "app"}, {Role::Init, "init"}, {Role::Sidecar, "sidecar"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, uuid, memory, cores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardBooking, uuid, memory, cores)
 
 }  // namespace tranche::placement
 
@@ -41,13 +41,13 @@ Grant Tenant::grant() const {
   grant.ledger.add(kOwnFolder, "/", kLedgerName);
   grant.boards.add(kOwnFolder);
   const Terms& terms = owner->terms;
-  for (const placement::Slot& slot : owner->booking) {
+  for (const placement::CardBooking& onCard : owner->booking) {
     const Limits limits =
         terms.mode == Terms::Mode::Enforced
-            ? Limits{slot.memory * kMiB, terms.ceiling, terms.share, terms.priority}
+            ? Limits{onCard.memory * kMiB, terms.ceiling, terms.share, terms.priority}
             : Limits{.control = Control::Observe};
     // A card that is left out cannot be used at all.
-    if (const std::optional<CardId> card = CardId::parse(slot.uuid)) {
+    if (const std::optional<CardId> card = CardId::parse(onCard.uuid)) {
       static_cast<void>(grant.addCard({*card, limits}));
     }
   }

@@ -29,12 +29,12 @@ struct Owner {
   /// Its place in the order in which the pod's containers start.
   size_t position = 0;
   placement::Role role = placement::Role::App;
-  std::vector<placement::Slot> booking;
+  std::vector<placement::CardBooking> booking;
   Terms terms;
   /// After a shrink, the room that it keeps until its use is seen to be under the new cap.
-  std::vector<placement::Slot> kept{};
+  std::vector<placement::CardBooking> kept{};
 
-  const std::vector<placement::Slot>& room() const { return kept.empty() ? booking : kept; }
+  const std::vector<placement::CardBooking>& room() const { return kept.empty() ? booking : kept; }
 };
 
 /// One answer to Allocate, and so one container of one pod, through all its restarts.

@@ -67,7 +67,7 @@ void TenantFiles::save(const Tenant& tenant) const {
   replaceFile(tenants_ / tenant.id / kRecord, tenant.toText());
 }
 
-void TenantFiles::furnish(const Tenant& tenant) const {
+void TenantFiles::writeGrantFiles(const Tenant& tenant) const {
   const fs::path own = ownFolder(tenant.id);
   makeFolder(own);
   fs::permissions(own, fs::perms{0755});

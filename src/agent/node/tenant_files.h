@@ -29,7 +29,7 @@ class TenantFiles {
 
   /// Writes the grant, and gives the tenant a ledger and its cards' boards. Running processes keep
   /// theirs.
-  void furnish(const Tenant& tenant) const;
+  void writeGrantFiles(const Tenant& tenant) const;
 
   /// No process of the tenant can start CUDA after this.
   void revoke(const std::string& id) const;

@@ -62,7 +62,7 @@ CUresult Allocations::free(uint64_t key, When when, DriverCall call) {
   if (!mayBeLive(key).load(std::memory_order_relaxed)) {
     return call();
   }
-  // Out of the books first, since another thread may be given the address at once.
+  // It is forgotten first, since another thread may be given the address at once.
   std::optional<Allocation> allocation;
   Charge freed;
   {

@@ -71,7 +71,7 @@ CUresult Handles::create(const Handle* handle, uint64_t bytes, CUdevice device, 
 }
 
 CUresult Handles::release(Handle handle, DriverCall call) {
-  // Out of the books first, since another thread may be given the same value at once. Until the
+  // It is forgotten first, since another thread may be given the same value at once. Until the
   // driver has answered, a mapping that is not there keeps the memory charged.
   Memory* memory = nullptr;
   {
