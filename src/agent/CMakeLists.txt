@@ -13,8 +13,10 @@ foreach(name device_plugin pod_resources runtime)
     DEPENDS grpc/${name}.proto
     COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/grpc --cpp_out=${generated}
       --grpc_out=${generated} --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${name}.proto)
-  target_sources(kubelet_protocols PRIVATE ${outputs})
+  list(APPEND protocol_sources ${outputs})
 endforeach()
+target_sources(kubelet_protocols PRIVATE ${protocol_sources})
+add_custom_target(generated_sources DEPENDS ${protocol_sources})
 target_compile_options(kubelet_protocols PRIVATE -w)
 target_include_directories(kubelet_protocols SYSTEM PUBLIC ${generated})
 target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprotobuf)
@@ -22,11 +24,13 @@ target_link_libraries(kubelet_protocols PUBLIC PkgConfig::grpc protobuf::libprot
 add_library(tranche_agent STATIC
   agent.cpp metrics.cpp
   audit/audit.cpp audit/enforcer.cpp audit/processes.cpp
-  device_plugin/checkpoint.cpp device_plugin/kubelet.cpp device_plugin/plugin_handler.cpp
+  device_plugin/checkpoint.cpp device_plugin/checkpoint_follower.cpp device_plugin/kubelet.cpp
+  device_plugin/plugin_handler.cpp
   devices/gpus.cpp devices/publisher.cpp
   inject/cdi.cpp inject/driver_files.cpp inject/injection.cpp inject/payload.cpp
-  node/booking_check.cpp node/local_pod.cpp node/reconciler.cpp node/resizing.cpp node/tenant.cpp
-  node/tenant_files.cpp)
+  inject/runtime_config.cpp
+  node/booking_check.cpp node/local_pod.cpp node/node_allocator.cpp node/resizing.cpp
+  node/size_reporter.cpp node/tenant.cpp node/tenant_files.cpp)
 target_link_libraries(tranche_agent
   PUBLIC tranche_http tranche_kube tranche_nvml tranche_util
   PRIVATE kubelet_protocols tranche_metrics yaml-cpp)

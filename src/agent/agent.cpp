@@ -60,21 +60,23 @@ std::vector<SlotIds> offersOf(const NodeState& state, bool withVcuda) {
 
 Agent::Agent(kube::Transport& api, Settings settings)
     : settings_(std::move(settings)),
-      files_(settings_.folders),
+      api_(api),
       gpus_(settings_.simulates ? Hardware::Simulated : Hardware::Real, settings_.device.node),
-      injection_(settings_, files_, gpus_),
+      injection_(settings_, gpus_),
       health_(settings_.recoveryTime, variable("DP_DISABLE_HEALTHCHECKS"),
               variable("DP_ENABLE_HEALTHCHECKS")),
       outbox_(api),
       events_(outbox_, "tranche-agent"),
-      parts_{settings_, state_, files_, injection_, api, outbox_, events_},
-      handler_(parts_),
-      enforcer_(parts_, gpus_),
-      reconciler_(parts_),
+      allocator_(settings_, injection_, api, events_),
+      checkpoint_(settings_, allocator_, injection_),
+      handler_(settings_, allocator_, injection_),
+      enforcer_(settings_, allocator_, outbox_, events_),
+      sizeReporter_(outbox_),
       publisher_(api, settings_.node) {
   spdlog::info("injecting by {}", nameOf(injection_.mode()));
   refreshCards(true);
-  restoreTenants();
+  allocator_.restore();
+  static_cast<void>(checkpoint_.noteInherited());
   refreshOffers();
   serveMetrics();
   watchPods();
@@ -83,28 +85,11 @@ Agent::Agent(kube::Transport& api, Settings settings)
   attending_ = std::jthread([this](const std::stop_token& stop) { attendKubelet(stop); });
 }
 
-/// After a reboot what was in memory is gone, and the kubelet may start containers without asking.
-void Agent::restoreTenants() {
-  state_.with([&](NodeState& state) {
-    for (Tenant& tenant : files_.loadAll()) {
-      try {
-        if (tenant.owner) {
-          injection_.open(tenant, state.discovery);
-        }
-      } catch (const std::exception& error) {
-        spdlog::warn("{}: {}", tenant.owner->pod.fullName(), error.what());
-      }
-      state.tenants[tenant.id] = std::move(tenant);
-    }
-    static_cast<void>(noteInherited(state, settings_));
-  });
-}
-
 void Agent::watchPods() {
   const auto listed = std::make_shared<std::set<std::string>>();
   const auto put = [this, listed](const Json& json) {
     LocalPod local = readLocalPod(json, settings_);
-    state_.with([&](NodeState& state) {
+    allocator_.updateFacts([&](NodeFacts& state) {
       const std::string uid = local.pod.ref.uid;
       state.havePodsChanged |= local.pod.hasEnded;
       state.pods.insert_or_assign(uid, std::move(local));
@@ -112,20 +97,20 @@ void Agent::watchPods() {
     });
   };
   const auto endList = [this, listed] {
-    state_.with([&](NodeState& state) {
+    allocator_.updateFacts([&](NodeFacts& state) {
       std::erase_if(state.pods, [&](const auto& entry) { return !listed->contains(entry.first); });
       state.isListed = state.havePodsChanged = true;
     });
   };
   const auto erase = [this, listed](const Json& json) {
     listed->erase(textAt(json, "metadata", "uid"));
-    state_.with([&](NodeState& state) {
+    allocator_.updateFacts([&](NodeFacts& state) {
       state.pods.erase(textAt(json, "metadata", "uid"));
       state.havePodsChanged = true;
     });
   };
   watches_.emplace_back(
-      parts_.api,
+      api_,
       kube::Watch::Options{
           .paths = {"/api/v1/pods"},
           .query = "&fieldSelector=" + kube::urlEscaped("spec.nodeName=" + settings_.node),
@@ -136,12 +121,12 @@ void Agent::watchPods() {
 void Agent::watchNode() {
   const auto put = [this](const Json& node) {
     publisher_.observe(node);
-    state_.with([&](NodeState& state) {
+    allocator_.updateFacts([&](NodeFacts& state) {
       state.cordoned = splitList(kube::textOf(kube::annotation(node, kube::kCordon)));
     });
   };
   watches_.emplace_back(
-      parts_.api,
+      api_,
       kube::Watch::Options{
           .paths = {"/api/v1/nodes"},
           .query = "&fieldSelector=" + kube::urlEscaped("metadata.name=" + settings_.node)},
@@ -153,7 +138,7 @@ void Agent::serveMetrics() {
                            const char* type = metrics::kContentType) {
     return http::Route{"GET", path, [this, render, type](const std::string& /*body*/) {
                          const AuditReport report = enforcer_.report();
-                         return http::Response{200, state_.with([&](const NodeState& state) {
+                         return http::Response{200, allocator_.read([&](const NodeState& state) {
                                                  return render(state, report, settings_);
                                                }),
                                                type};
@@ -175,7 +160,7 @@ void Agent::serveMetrics() {
                                                                          : nullptr;
                         }),
                   probe("/readyz", [this] {
-                    return !isHeard_     ? "the kubelet has not registered us\n"
+                    return !isHeard_     ? "the agent is not registered with the kubelet yet\n"
                            : isDraining_ ? "stopping\n"
                            : !isOpen_ || !publisher_.isTrue()
                                ? "the node's annotations are not up to date\n"
@@ -227,14 +212,20 @@ void Agent::keepHouse(const std::stop_token& stop) {
   do {
     try {
       refreshCards(isDue(nextDiscovery, kDiscoveryInterval));
-      enforcer_.collect();
+      // This is cheap, and other pods may be waiting for the room.
+      allocator_.collect(enforcer_.activeTenants());
       if (isDue(nextAudit, kAuditInterval)) {
-        enforcer_.makeRound();
-        reconciler_.takeNote(enforcer_.report());
+        checkpoint_.sweep();
+        enforcer_.run([&] { return gpus_.read(); });
+        allocator_.mendBoards();
+        const AuditReport report = enforcer_.report();
+        allocator_.releaseShrunk(
+            [&](const Owner& owner) { return hasShrunk(owner, report.usage); });
         refreshOffers();
       }
       // After the audit, so that processes have read a new grant by the time of the next.
-      reconciler_.run();
+      allocator_.resize();
+      allocator_.read([&](const NodeState& state) { sizeReporter_.report(state); });
     } catch (const std::exception& error) {
       spdlog::error("{}", error.what());
     }
@@ -243,8 +234,8 @@ void Agent::keepHouse(const std::stop_token& stop) {
 }
 
 void Agent::refreshOffers() {
-  std::vector<SlotIds> offers =
-      state_.with([&](const NodeState& state) { return offersOf(state, settings_.offersVcuda); });
+  std::vector<SlotIds> offers = allocator_.read(
+      [&](const NodeState& state) { return offersOf(state, settings_.offersVcuda); });
   offers_.with([&](auto& waiting) { waiting = std::move(offers); });
 }
 
@@ -270,7 +261,7 @@ void Agent::refreshCards(bool rediscovers) {
     gpu.card.healthy = gpu.card.healthy && health_.isHealthy(gpu.card.uuid, now);
   }
   bool isOpen = isHeard_ && !isDraining_;
-  const bool haveCardsChanged = state_.with([&](NodeState& state) {
+  const bool haveCardsChanged = allocator_.updateFacts([&](NodeFacts& state) {
     isOpen = isOpen && state.isListed;
     return std::exchange(state.discovery, current).cards() != current.cards();
   });
@@ -282,7 +273,7 @@ void Agent::refreshCards(bool rediscovers) {
 
 bool Agent::hasUnallocatedPods() {
   const Result<std::vector<Allocation>> allocations = readCheckpoint(settings_.folders.plugins());
-  return allocations && state_.with([&](const NodeState& state) {
+  return allocations && allocator_.read([&](const NodeState& state) {
     return std::ranges::any_of(state.pods, [&](const auto& entry) {
       const kube::Pod& pod = entry.second.pod;
       return pod.request.wantsCards() && !pod.hasEnded && !pod.gracePeriod &&

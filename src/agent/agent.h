@@ -4,11 +4,12 @@
 #include <thread>
 
 #include "agent/audit/enforcer.h"
+#include "agent/device_plugin/checkpoint_follower.h"
 #include "agent/device_plugin/kubelet.h"
 #include "agent/device_plugin/plugin_handler.h"
 #include "agent/devices/health.h"
 #include "agent/devices/publisher.h"
-#include "agent/node/reconciler.h"
+#include "agent/node/size_reporter.h"
 #include "kube/watch.h"
 
 namespace tranche::agent {
@@ -24,7 +25,6 @@ class Agent {
   void drain();
 
  private:
-  void restoreTenants();
   void watchPods();
   void watchNode();
   void serveMetrics();
@@ -35,19 +35,19 @@ class Agent {
   bool hasUnallocatedPods();
 
   Settings settings_;
-  TenantFiles files_;
+  kube::Transport& api_;
   Gpus gpus_;
   Injection injection_;
   Health health_;
   /// As NVML last gave it, before `health_` has its say.
   Discovery discovered_;
-  Guarded<NodeState> state_;
   kube::Outbox outbox_;
   kube::Events events_;
-  Parts parts_;
+  NodeAllocator allocator_;
+  CheckpointFollower checkpoint_;
   PluginHandler handler_;
   Enforcer enforcer_;
-  Reconciler reconciler_;
+  SizeReporter sizeReporter_;
   Publisher publisher_;
   std::atomic<bool> isDraining_ = false;
   std::atomic<bool> isHeard_ = false;

@@ -54,10 +54,10 @@ void describe(CLI::App& app, Flags& flags) {
   app.add_flag("--evict-violators", settings.evictsViolators,
                "Evict pods that escape their limits");
   add("--wait-seconds", settings.patience, "N",
-      "Before a pod with no room here is evicted, if it has a controller")
+      "How long a pod that has a controller may wait for room before it is evicted")
       ->check(CLI::Range(1, 86400));
   add("--recovery-seconds", settings.recoveryTime, "N",
-      "Without a fault, before a card is healthy again")
+      "How long a card must go without a fault to be healthy again")
       ->check(CLI::Range(1, INT32_MAX));
   add("--metrics-address", flags.metricsAddress, "IP:PORT", "For Prometheus and probes");
   add("--gpu-manager-metrics-address", flags.vcudaMetricsAddress, "IP:PORT",

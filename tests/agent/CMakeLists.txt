@@ -1,4 +1,9 @@
+# gRPC's headers change their layout under the sanitizer, so the files that use them are left out.
+tranche_sanitized_copy(tranche_agent
+  EXCEPT agent.cpp device_plugin/kubelet.cpp inject/runtime_config.cpp)
 tranche_test(agent_test SANITIZED
-  SOURCES audit_test.cpp formats_test.cpp resizing_test.cpp booking_check_test.cpp
-  LIBRARIES sim_machine test_manifests tranche_agent tranche_state)
+  SOURCES audit_test.cpp booking_check_test.cpp formats_test.cpp node_allocator_test.cpp
+    resizing_test.cpp
+  LIBRARIES rapidcheck sim_machine test_manifests tranche_agent_sanitized tranche_kube_sanitized
+    tranche_objects_sanitized tranche_placement_sanitized)
 target_compile_definitions(agent_test PRIVATE TRANCHE_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -1,7 +1,7 @@
 // Where a pod may run on the node, and on what terms.
 #include "agent/node/booking_check.h"
+#include "agent/allocator_fixture.h"
 #include "agent/devices/health.h"
-#include "agent/node.h"
 #include "kube/formats.h"
 #include "kube/keys.h"
 #include "state/visible_cards.h"
@@ -11,55 +11,61 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class BookingCheck : public TwoCards {
+class BookingCheck : public WithAllocator {
  protected:
   /// The booking and why it is new, or the refusal.
-  std::string rule(const Json& pod) {
-    const Result<CheckedBooking> ruling = checkBooking(add(pod), state);
-    return ruling ? kube::formatBooking(ruling->booking) + ruling->whyPlacedHere
-                  : std::string(ruling.error().message());
+  std::string check(const Json& pod) {
+    const LocalPod local = add(pod);
+    const Result<CheckedBooking> checked = checkBooking(local.pod, allocator->snapshot());
+    return checked ? kube::formatBooking(checked->booking) + checked->whyPlacedHere
+                   : std::string(checked.error().message());
   }
 };
 
 TEST_F(BookingCheck, ASoundBookingStands) {
-  grant(sharePod("first", 10000).bookedOn("n", booking(1, 10000)));
-  EXPECT_EQ(rule(sharePod("pod", 6000).bookedOn("n", booking(1, 6000))), booking(1, 6000));
+  admit(sharePod("first", 10000).bookedOn("n", booking(1, 10000)));
+  EXPECT_EQ(check(sharePod("pod", 6000).bookedOn("n", booking(1, 6000))), booking(1, 6000));
 }
 
 TEST_F(BookingCheck, ABookingThatIsNotTheSpecsIsReplaced) {
   for (const std::string& claim : {booking(0, 9000), booking(0, 1000, 50), booking(7, 1000),
                                    std::string("junk"), booking(0, 1000) + booking(1, 1000)}) {
-    const std::string ruled = rule(sharePod("pod", 1000).bookedOn("n", claim));
-    EXPECT_THAT(ruled, testing::ContainsRegex(",NVIDIA,1000,0:;it")) << claim;
+    const std::string checked = check(sharePod("pod", 1000).bookedOn("n", claim));
+    EXPECT_THAT(checked, testing::ContainsRegex(",NVIDIA,1000,0:;it")) << claim;
   }
 }
 
 TEST_F(BookingCheck, TheLoserOfARaceMovesOrWaits) {
-  grant(sharePod("winner", 10000).bookedOn("n", booking(0, 10000)));
+  admit(sharePod("winner", 10000).bookedOn("n", booking(0, 10000)));
   const Json loser = sharePod("loser", 9000).bookedOn("n", booking(0, 9000));
-  EXPECT_EQ(rule(loser), booking(1, 9000) + "its booked room was taken");
-  add(sharePod("on-its-way", 8000).bookedOn("n", booking(1, 8000)));
-  EXPECT_THAT(rule(loser), HasSubstr("card 1 has 8000 of the 9000 MiB free"));
-  state.waiting["uid-on-its-way"] = {};
-  EXPECT_THAT(rule(loser), HasSubstr(booking(1, 9000)));
+  EXPECT_EQ(check(loser), booking(1, 9000) + "its booked room was taken");
+  const Json onItsWay = sharePod("on-its-way", 8000).bookedOn("n", booking(1, 8000));
+  add(onItsWay);
+  EXPECT_THAT(check(loser), HasSubstr("card 1 has 8000 of the 9000 MiB free"));
+  EXPECT_ANY_THROW(admit(sharePod("on-its-way", 20000)));
+  add(onItsWay);
+  EXPECT_THAT(check(loser), HasSubstr(booking(1, 9000)));
 }
 
 TEST_F(BookingCheck, ADeletedPodsRoomStaysTakenWhileItIsATenant) {
-  state.discovery.gpus[1].card.healthy = false;
-  const std::string id = grant(sharePod("gone", 10000).bookedOn("n", booking(0, 10000))).id;
-  state.pods.clear();
+  allocator->updateFacts([](NodeFacts& facts) { facts.discovery.gpus[1].card.healthy = false; });
+  const std::string id = admit(sharePod("gone", 10000).bookedOn("n", booking(0, 10000)));
+  erase("uid-gone");
+  allocator->collect({id});
   const Json next = sharePod("next", 9000).bookedOn("n", booking(0, 9000));
-  EXPECT_THAT(rule(next), HasSubstr("card 0 has 6000 of the 9000 MiB free"));
-  state.tenants.erase(id);
-  EXPECT_EQ(rule(next), booking(0, 9000));
+  EXPECT_THAT(check(next), HasSubstr("card 0 has 6000 of the 9000 MiB free"));
+  allocator->collect({});
+  EXPECT_EQ(check(next), booking(0, 9000));
 }
 
 TEST_F(BookingCheck, InheritedPodsKeepTheirBookingsOrTheirWholeCards) {
   add(sharePod("hami", 10000).bookedOn("n", booking(0, 10000)));
   add(PodJson("nvidia", {{"gpu", "1"}}));
-  state.inherited = {{"uid-hami", {uuidOf(1) + "-3"}}, {"uid-nvidia", {uuidOf(1)}}};
-  EXPECT_THAT(rule(sharePod("pod", 6000)), HasSubstr(booking(0, 6000)));
-  EXPECT_THAT(rule(sharePod("pod", 6001)), HasSubstr("no room"));
+  allocator->updateFacts([](NodeFacts& facts) {
+    facts.inherited = {{"uid-hami", {uuidOf(1) + "-3"}}, {"uid-nvidia", {uuidOf(1)}}};
+  });
+  EXPECT_THAT(check(sharePod("pod", 6000)), HasSubstr(booking(0, 6000)));
+  EXPECT_THAT(check(sharePod("pod", 6001)), HasSubstr("no room"));
 }
 
 class TermsOf : public TwoCards {

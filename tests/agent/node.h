@@ -21,21 +21,23 @@ inline std::string booking(unsigned card, int memory, int cores = 0) {
   return fmt::format("{},NVIDIA,{},{}:;", uuidOf(card), memory, cores);
 }
 
-/// The agent's state on a node with two cards of 16000 MiB.
+/// Each has 16000 MiB.
+inline Discovery twoCards() {
+  Discovery discovery;
+  for (const int card : {0, 1}) {
+    discovery.gpus.push_back(
+        {{uuidOf(card), card, {10, 16000, 100}, "NVIDIA A10", 0, "hami-core", true},
+         static_cast<unsigned>(card)});
+  }
+  discovery.links.resize(4);
+  return discovery;
+}
+
+/// A state that the test writes itself, for the code that only reads one.
 class TwoCards : public testing::Test {
  protected:
   TwoCards() {
-    for (const unsigned card : {0, 1}) {
-      state.discovery.gpus.push_back({{uuidOf(card),
-                                       static_cast<int>(card),
-                                       {10, 16000, 100},
-                                       "NVIDIA A10",
-                                       0,
-                                       "hami-core",
-                                       true},
-                                      card});
-    }
-    state.discovery.links.resize(4);
+    state.discovery = twoCards();
     state.isListed = true;
   }
 

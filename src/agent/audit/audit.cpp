@@ -78,6 +78,14 @@ std::string_view nameOf(Kind kind) {
                     "GpuWouldBeThrottled"}[static_cast<size_t>(kind)];
 }
 
+bool hasShrunk(const Owner& owner, std::span<const Usage> audited) {
+  return std::ranges::count_if(audited, [&](const Usage& usage) {
+           return usage.owner.pod.uid == owner.pod.uid && usage.owner.position == owner.position &&
+                  usage.owner.booking == owner.booking &&
+                  usage.bytes <= owner.booking[usage.cardIndex].memory * kMiB;
+         }) == std::ssize(owner.booking);
+}
+
 AuditReport Audit::run(const NodeState& state, std::vector<Reading> cards, Clock::time_point now) {
   AuditReport report;
   report.cards = std::move(cards);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <span>
 
 #include "agent/audit/processes.h"
 #include "agent/node/node_state.h"
@@ -22,6 +23,9 @@ struct Usage {
   /// Percent of the time since the last audit.
   double busy = 0;
 };
+
+/// Whether an audit made since the shrink shows its use within the new cap.
+bool hasShrunk(const Owner& owner, std::span<const Usage> audited);
 
 struct Finding {
   enum class Kind { OverCap, NoLibrary, NoGrant, WouldBeRefused, WouldBeThrottled };

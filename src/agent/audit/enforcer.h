@@ -1,42 +1,40 @@
 #pragma once
 
 #include "agent/audit/audit.h"
-#include "agent/device_plugin/checkpoint.h"
-#include "agent/parts.h"
+#include "agent/node/node_allocator.h"
 
 namespace tranche::agent {
 
-/// The agent's rounds: the audit, and whatever follows from pods coming and going. Only `report`
-/// may be called from another thread.
+/// Runs the audit, and turns its findings into events and evictions. Only `run` must stay on one
+/// thread.
 class Enforcer {
  public:
-  Enforcer(const Parts& parts, const Gpus& gpus);
+  Enforcer(const Settings& settings, NodeAllocator& allocator, kube::Outbox& outbox,
+           kube::Events& events);
 
-  /// Frees the room of pods that have gone. It is cheap, and others may be waiting for that room.
-  void collect();
-  void makeRound();
+  void run(const std::function<std::vector<Reading>()>& readCards);
 
+  /// These two are of the last audit that ran to its end.
   AuditReport report() {
     return report_.with([](const AuditReport& last) { return last; });
   }
+  std::set<std::string> activeTenants() {
+    return report_.with([](const AuditReport& last) { return last.active; });
+  }
 
  private:
-  void followCheckpoint();
   void act(const std::vector<Finding>& findings);
-  void tendPods();
+  void tendPods(const NodeState& state);
   void evict(const kube::PodRef& pod, const std::string& why);
 
-  Parts parts_;
-  const Gpus& gpus_;
+  const Settings& settings_;
+  NodeAllocator& allocator_;
+  kube::Outbox& outbox_;
+  kube::Events& events_;
   Audit audit_;
   Guarded<AuditReport> report_;
-  Clock::time_point sweptAt_;
   /// When each pod was last asked to go.
   std::map<std::string, Clock::time_point> dismissed_;
 };
-
-/// Reads the kubelet's checkpoint into the state's `inherited`. Returns the allocations of pods
-/// that are, or may be, still here.
-Result<std::vector<Allocation>> noteInherited(NodeState& state, const Settings& settings);
 
 }  // namespace tranche::agent

@@ -1,15 +1,15 @@
 #include "agent/device_plugin/kubelet.h"
 
 #include <device_plugin.grpc.pb.h>
-#include <grpcpp/create_channel.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <pod_resources.grpc.pb.h>
-#include <runtime.grpc.pb.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include <condition_variable>
+
+#include "agent/grpc/channel.h"
 
 namespace tranche::agent {
 namespace {
@@ -18,21 +18,6 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using grpc::ServerContext;
 using grpc::Status;
-
-/// A channel of its own, so that no earlier failure makes it wait before it connects.
-std::shared_ptr<grpc::Channel> channelTo(const fs::path& socket) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // Go's servers refuse a path as the authority.
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  return grpc::CreateCustomChannel("unix:" + socket.string(), grpc::InsecureChannelCredentials(),
-                                   arguments);
-}
-
-struct ShortCall : grpc::ClientContext {
-  ShortCall() { set_deadline(std::chrono::system_clock::now() + 5s); }
-};
 
 /// Tells a file from a later one of the same name. Empty if there is none.
 std::string identityOf(const fs::path& path) {
@@ -298,19 +283,6 @@ Result<std::vector<ListedContainer>> listHolders(const fs::path& socket,
     }
   }
   return holders;
-}
-
-Result<std::string> runtimeConfig(const fs::path& socket) {
-  ShortCall call;
-  runtime::v1::StatusRequest request;
-  request.set_verbose(true);
-  runtime::v1::StatusResponse response;
-  if (const Status status = runtime::v1::RuntimeService::NewStub(channelTo(socket))
-                                ->Status(&call, request, &response);
-      !status.ok()) {
-    return Error(socket.string(), ": ", status.error_message());
-  }
-  return (*response.mutable_info())["config"];
 }
 
 }  // namespace tranche::agent

@@ -1,4 +1,4 @@
-// Everything that speaks gRPC. Its headers stay in kubelet.cpp.
+// The calls to and from the kubelet. The headers of gRPC stay in kubelet.cpp.
 #pragma once
 
 #include <filesystem>
@@ -52,8 +52,5 @@ struct ListedContainer {
 /// From the PodResources API, which leaves out init containers.
 Result<std::vector<ListedContainer>> listHolders(const std::filesystem::path& socket,
                                                  const std::string& resource);
-
-/// The configuration that containerd is running with, as JSON.
-Result<std::string> runtimeConfig(const std::filesystem::path& socket);
 
 }  // namespace tranche::agent

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "agent/device_plugin/checkpoint.h"
-#include "agent/parts.h"
+#include "agent/inject/injection.h"
 
 namespace tranche::agent {
 
@@ -11,7 +9,8 @@ namespace tranche::agent {
 /// id. PreStartContainer finds whose id that became, and makes the grant. Any thread may call.
 class PluginHandler {
  public:
-  explicit PluginHandler(const Parts& parts) : parts_(parts) {}
+  PluginHandler(const Settings& settings, NodeAllocator& allocator, const Injection& injection)
+      : settings_(settings), allocator_(allocator), injection_(injection) {}
 
   /// Never fails, since the kubelet would fail the pod for good.
   Edits allocate(const SlotIds& slots);
@@ -27,13 +26,10 @@ class PluginHandler {
   std::vector<Allocation> allocationsOfHolder(const SlotIds& slots, const std::string& resource);
   std::vector<Allocation> askPodResources(const SlotIds& slots, const std::string& resource);
   LocalPod awaitPod(const std::string& uid);
-  placement::Booking settle(const LocalPod& local);
-  void grant(const std::vector<Allocation>& allocations);
 
-  Parts parts_;
-  /// One pod is ruled on at a time. It covers a write to the API server, so it is not the state's
-  /// lock.
-  std::mutex ruling_;
+  const Settings& settings_;
+  NodeAllocator& allocator_;
+  const Injection& injection_;
 };
 
 }  // namespace tranche::agent

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "agent/device_plugin/kubelet.h"
 #include "agent/inject/cdi.h"
+#include "agent/inject/runtime_config.h"
 #include "base/environment.h"
 #include "sim/settings.h"
 #include "util/failure.h"
@@ -40,9 +40,8 @@ std::string_view nameOf(InjectionMode mode) {
   return std::array{"auto", "cdi", "envvar", "direct"}[static_cast<size_t>(mode)];
 }
 
-Injection::Injection(const Settings& settings, const TenantFiles& files, const Gpus& gpus)
+Injection::Injection(const Settings& settings, const Gpus& gpus)
     : settings_(settings),
-      files_(files),
       release_(installRelease(payloads_, libraryFolder() / kLimiterName,
                               ownPath().parent_path() / "tranche")),
       driverFiles_(settings.simulates ? simulatedDriverFiles(libraryFolder() / kSimulatorFolder)
@@ -123,9 +122,9 @@ Edits Injection::editsFor(const std::string& id) const {
   edits.mounts = {{std::string(kLibraryInContainer), release_ / kLimiterName},
                   {"/usr/local/bin/tranche", release_ / "tranche"},
                   {"/etc/ld.so.preload", release_ / "ld.so.preload"},
-                  {std::string(kAgentFolder), files_.grantFolder(id)},
-                  {std::string(kOwnFolder), files_.ownFolder(id), false}};
-  edits.devices = {{fmt::format("/dev/{}", kGate), files_.deviceLink(id, kGate)}};
+                  {std::string(kAgentFolder), paths_.grantFolder(id)},
+                  {std::string(kOwnFolder), paths_.ownFolder(id), false}};
+  edits.devices = {{fmt::format("/dev/{}", kGate), paths_.deviceLink(id, kGate)}};
   const std::string cdiName = fmt::format("{}={}", kCdiKind, id);
   if (mode_ == InjectionMode::Direct) {
     addDriver(id, edits);
@@ -167,7 +166,7 @@ void Injection::addDriver(const std::string& id, Edits& edits) const {
   }
   // The driver knows a card by its node's name, so every name is listed. Most will be /dev/null.
   for (const unsigned minor : minors_) {
-    edits.devices.push_back({"/dev/" + nodeOf(minor), files_.deviceLink(id, nodeOf(minor)), false});
+    edits.devices.push_back({"/dev/" + nodeOf(minor), paths_.deviceLink(id, nodeOf(minor)), false});
   }
 }
 
@@ -178,31 +177,29 @@ Edits Injection::vcudaEdits() const {
   return edits;
 }
 
-void Injection::open(const Tenant& tenant, const Discovery& discovery) const {
+void Injection::prepare(const Tenant& tenant, const Discovery& discovery) const {
   // The runtime would mount an empty folder in place of a missing file, and nothing would be
   // limited.
   for (const Edits::Path& mount : tenant.edits.mounts) {
     if (mount.onHost.starts_with(payloads_.string()) && mount.inContainer != kDriverInContainer &&
         !fs::is_regular_file(mount.onHost)) {
-      fail(mount.onHost, " is gone; delete the pod and make it again");
+      fail(mount.onHost, " is gone; recreate the pod");
     }
   }
   std::vector<Gpu> gpus;
   for (const placement::CardBooking& onCard : tenant.owner->booking) {
     const Gpu* gpu = discovery.find(onCard.uuid);
     if (gpu == nullptr) {
-      fail("card ", onCard.uuid,
-           " is no longer offered by this node; delete the pod and make it again");
+      fail("card ", onCard.uuid, " is no longer offered by this node; recreate the pod");
     }
     gpus.push_back(*gpu);
   }
-  files_.writeGrantFiles(tenant);
   const auto visible = tenant.edits.variables.find(kVisibleDevices);
   if (!tenant.edits.cdiName.empty() ||
       (visible != tenant.edits.variables.end() && visible->second.starts_with(kCdiKind))) {
     writeSpec(tenant.id, gpus);
   }
-  const fs::path gate = files_.deviceLink(tenant.id, kGate);
+  const fs::path gate = paths_.deviceLink(tenant.id, kGate);
   makeFolder(gate.parent_path());
   for (const Edits::Path& device : tenant.edits.devices) {
     const fs::path link = device.onHost;
@@ -230,7 +227,6 @@ Result<kube::Json> Injection::toolkitSpec() const {
 
 void Injection::remove(const std::string& id) const {
   fs::remove(specPath(settings_.folders, id));
-  files_.remove(id);
 }
 
 void Injection::removePayloadsExceptFor(const std::vector<const Edits*>& edits) const {

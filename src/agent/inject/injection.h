@@ -4,7 +4,7 @@
 
 #include "agent/devices/gpus.h"
 #include "agent/inject/payload.h"
-#include "agent/node/tenant_files.h"
+#include "agent/node/node_allocator.h"
 #include "kube/json.h"
 
 namespace tranche::agent {
@@ -12,10 +12,10 @@ namespace tranche::agent {
 /// Gets the library, the grant, the driver and the booked cards into a container. The kubelet wants
 /// to be told how before anyone knows whose container it is, so the answer names files that are
 /// made later.
-class Injection {
+class Injection : public Injector {
  public:
   /// Installs what containers mount, and chooses a mode. Throws if none can work.
-  Injection(const Settings& settings, const TenantFiles& files, const Gpus& gpus);
+  Injection(const Settings& settings, const Gpus& gpus);
 
   InjectionMode mode() const { return mode_; }
 
@@ -23,10 +23,9 @@ class Injection {
   /// What gpu-manager's pods expect besides.
   Edits vcudaEdits() const;
 
-  /// Makes the files that the tenant's edits name, whichever mode and release made those edits. The
-  /// container can start after this. Throws if it cannot be done.
-  void open(const Tenant& tenant, const Discovery& discovery) const;
-  void remove(const std::string& id) const;
+  /// Makes the files that the tenant's edits name, whichever mode and release made those edits.
+  void prepare(const Tenant& tenant, const Discovery& discovery) const override;
+  void remove(const std::string& id) const override;
 
   /// Removes releases and drivers that neither we nor any of `edits` mount.
   void removePayloadsExceptFor(const std::vector<const Edits*>& edits) const;
@@ -39,7 +38,7 @@ class Injection {
   Result<kube::Json> toolkitSpec() const;
 
   const Settings& settings_;
-  const TenantFiles& files_;
+  TenantPaths paths_{settings_.folders};
   fs::path payloads_ = settings_.folders.state / "payloads";
   fs::path release_;
   std::optional<DriverFiles> driverFiles_;

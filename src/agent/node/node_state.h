@@ -11,8 +11,8 @@ namespace tranche::agent {
 
 using Clock = std::chrono::steady_clock;
 
-/// All that the agent knows. It does no I/O.
-struct NodeState {
+/// What the driver, the API server and the kubelet have told the agent.
+struct NodeFacts {
   Discovery discovery;
   std::vector<std::string> cordoned;
 
@@ -20,18 +20,22 @@ struct NodeState {
   std::map<std::string, LocalPod> pods;
   bool isListed = false;
   bool havePodsChanged = true;
-  /// By id. A tenant stays, and its room stays taken, until its processes have gone.
-  std::map<std::string, Tenant> tenants;
   /// The slots of pods that another plugin set up, by UID.
   std::map<std::string, SlotIds> inherited;
-  /// Since when pods have found no room here, by UID.
-  std::map<std::string, Clock::time_point> waiting;
 
   /// Null if it is gone, or has ended.
   const LocalPod* livePod(const std::string& uid) const {
     const auto pod = pods.find(uid);
     return pod == pods.end() || pod->second.pod.hasEnded ? nullptr : &pod->second;
   }
+};
+
+/// The facts, and what NodeAllocator has decided. It does no I/O.
+struct NodeState : NodeFacts {
+  /// By id. A tenant stays, and its room stays taken, until its processes have gone.
+  std::map<std::string, Tenant> tenants;
+  /// Since when pods have found no room here, by UID.
+  std::map<std::string, Clock::time_point> waiting;
 };
 
 }  // namespace tranche::agent

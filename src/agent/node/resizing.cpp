@@ -3,7 +3,6 @@
 #include "agent/node/booking_check.h"
 #include "kube/keys.h"
 #include "placement/growth.h"
-#include "state/units.h"
 
 namespace tranche::agent {
 namespace {
@@ -60,14 +59,6 @@ Result<std::optional<Tenant>> resized(const Tenant& tenant, const NodeState& sta
   }
   const Result<> fits = checkResize(next, state);
   return fits ? Result<std::optional<Tenant>>(std::move(next)) : fits.error();
-}
-
-bool hasShrunk(const Owner& owner, std::span<const Usage> audited) {
-  return std::ranges::count_if(audited, [&](const Usage& usage) {
-           return usage.owner.pod.uid == owner.pod.uid && usage.owner.position == owner.position &&
-                  usage.owner.booking == owner.booking &&
-                  usage.bytes <= owner.booking[usage.cardIndex].memory * kMiB;
-         }) == std::ssize(owner.booking);
 }
 
 kube::Json reportOn(const LocalPod& local, std::span<const Owner* const> owners) {

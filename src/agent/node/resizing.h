@@ -3,7 +3,6 @@
 
 #include <span>
 
-#include "agent/audit/audit.h"
 #include "agent/node/node_state.h"
 
 namespace tranche::agent {
@@ -11,9 +10,6 @@ namespace tranche::agent {
 /// The tenant at the size that its pod now has, or nothing if it is so already. The error says what
 /// is in the way.
 Result<std::optional<Tenant>> resized(const Tenant& tenant, const NodeState& state);
-
-/// Whether an audit made since the shrink shows its use within the new cap.
-bool hasShrunk(const Owner& owner, std::span<const Usage> audited);
 
 /// What must be merged into a pod's metadata for it to say what its tenants have. Null if nothing.
 kube::Json reportOn(const LocalPod& local, std::span<const Owner* const> owners);

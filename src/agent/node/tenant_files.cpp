@@ -41,30 +41,30 @@ void makePrivateFolder(const fs::path& path) {
 
 }  // namespace
 
-TenantFiles::TenantFiles(const Folders& folders)
-    : tenants_(folders.state / "tenants"), shared_(folders.shared) {
-  makePrivateFolder(shared_);
-  makeFolder(shared_ / "boards");
-  makeFolder(tenants_);
+TenantFiles::TenantFiles(const Folders& folders) : TenantPaths(folders) {
+  makePrivateFolder(shared());
+  makeFolder(shared() / "boards");
+  makeFolder(tenants());
 }
 
 std::vector<Tenant> TenantFiles::loadAll() const {
-  std::vector<Tenant> tenants;
-  for (const fs::path& folder : entriesOf(tenants_)) {
+  std::vector<Tenant> loaded;
+  for (const fs::path& folder : entriesOf(tenants())) {
     Result<Tenant> tenant = Tenant::parse(contentsOf(folder / kRecord));
     if (tenant && tenant->id == folder.filename()) {
-      tenants.push_back(std::move(*tenant));
+      loaded.push_back(std::move(*tenant));
     } else {
       spdlog::warn("{}: {}", (folder / kRecord).string(),
-                   tenant ? "it is another's" : tenant.error().message());
+                   tenant ? "the record names another tenant than its folder does"
+                          : tenant.error().message());
     }
   }
-  return tenants;
+  return loaded;
 }
 
 void TenantFiles::save(const Tenant& tenant) const {
   makeFolder(grantFolder(tenant.id));
-  replaceFile(tenants_ / tenant.id / kRecord, tenant.toText());
+  replaceFile(tenants() / tenant.id / kRecord, tenant.toText());
 }
 
 void TenantFiles::writeGrantFiles(const Tenant& tenant) const {
@@ -78,7 +78,7 @@ void TenantFiles::writeGrantFiles(const Tenant& tenant) const {
   const Grant grant = tenant.grant();
   // A link and not the folder, so that a tenant reaches the boards of its own cards alone.
   for (const CardGrant& card : grant.cards()) {
-    const fs::path board = Board((shared_ / "boards").string(), card.id).path().view();
+    const fs::path board = Board((shared() / "boards").string(), card.id).path().view();
     makeFileIfMissing(board);
     if (!isSameFile(board, own / board.filename())) {
       fs::remove_all(own / board.filename());
@@ -97,36 +97,27 @@ void TenantFiles::remove(const std::string& id) const {
   // What a tenant left behind may be past removing, and must not keep the rest.
   std::error_code error;
   fs::remove_all(ownFolder(id), error);
-  fs::remove_all(tenants_ / id);
+  fs::remove_all(tenants() / id);
 }
 
 void TenantFiles::removeStrays(const std::function<bool(const std::string&)>& isKnown) const {
   const auto yesterday = fs::file_time_type::clock::now() - std::chrono::hours(24);
-  for (const fs::path& folder : entriesOf(tenants_)) {
+  for (const fs::path& folder : entriesOf(tenants())) {
     const std::string id = folder.filename();
     if (!isKnown(id) && fs::last_write_time(folder) < yesterday && !hasLiveRows(openLedger(id))) {
       remove(id);
     }
   }
-  for (const fs::path& folder : entriesOf(shared_ / "tenants")) {
-    if (!fs::exists(tenants_ / folder.filename())) {
+  for (const fs::path& folder : entriesOf(shared() / "tenants")) {
+    if (!fs::exists(tenants() / folder.filename())) {
       remove(folder.filename());
     }
   }
 }
 
-File TenantFiles::openLedger(const std::string& id) const {
-  // Opening a device or a pipe has effects, so look first, and then open exactly what was seen.
-  const File seen = File::open((ownFolder(id) / kLedgerName).c_str(), O_PATH | O_NOFOLLOW);
-  const std::optional<FileFacts> facts = seen ? seen.facts() : std::nullopt;
-  return facts && S_ISREG(facts->mode)
-             ? File::open(fmt::format("/proc/self/fd/{}", seen.get()).c_str(), O_RDONLY)
-             : File();
-}
-
 void TenantFiles::mendBoards() const {
   constexpr uintmax_t kWhole = kMaxEntries * sizeof(BoardEntry);
-  for (const fs::path& board : entriesOf(shared_ / "boards")) {
+  for (const fs::path& board : entriesOf(shared() / "boards")) {
     if (fs::status(board).permissions() != fs::perms{kEveryone}) {
       fs::permissions(board, fs::perms{kEveryone});
     }

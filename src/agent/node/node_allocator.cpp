@@ -1,0 +1,224 @@
+#include "agent/node/node_allocator.h"
+
+#include <spdlog/spdlog.h>
+
+#include "agent/node/booking_check.h"
+#include "agent/node/resizing.h"
+#include "kube/formats.h"
+#include "kube/pod_calls.h"
+#include "util/failure.h"
+
+namespace tranche::agent {
+
+using namespace std::chrono_literals;
+
+NodeAllocator::NodeAllocator(const Settings& settings, const Injector& injector,
+                             kube::Transport& api, kube::Events& events)
+    : settings_(settings),
+      injector_(injector),
+      api_(api),
+      events_(events),
+      files_(settings.folders) {}
+
+NodeState NodeAllocator::snapshot() const {
+  return read([](const NodeState& state) { return state; });
+}
+
+void NodeAllocator::writeFiles(const Tenant& tenant, const Discovery& discovery) const {
+  files_.writeGrantFiles(tenant);
+  injector_.prepare(tenant, discovery);
+}
+
+void NodeAllocator::removeFiles(const std::string& id) const {
+  injector_.remove(id);
+  files_.remove(id);
+}
+
+// After a reboot the kubelet may start containers without asking.
+void NodeAllocator::restore() {
+  state_.with([&](NodeState& state) {
+    for (Tenant& tenant : files_.loadAll()) {
+      try {
+        if (tenant.owner) {
+          writeFiles(tenant, state.discovery);
+        }
+      } catch (const std::exception& error) {
+        spdlog::warn("{}: {}", tenant.owner->pod.fullName(), error.what());
+      }
+      state.tenants[tenant.id] = std::move(tenant);
+    }
+  });
+}
+
+void NodeAllocator::reserve(const Tenant& tenant) {
+  state_.with([&](NodeState& state) { state.tenants[tenant.id] = tenant; });
+  try {
+    files_.save(tenant);
+  } catch (const std::exception& error) {
+    spdlog::warn("{}", error.what());
+  }
+}
+
+bool NodeAllocator::isGranted(const std::string& id) const {
+  return read([&](const NodeState& state) {
+    const auto tenant = state.tenants.find(id);
+    return tenant != state.tenants.end() && tenant->second.owner;
+  });
+}
+
+void NodeAllocator::admit(const LocalPod& local, std::span<const Claim> claims) {
+  const std::lock_guard lock(admitting_);
+  const placement::Booking booking = findRoom(local.pod);
+  for (const Claim& claim : claims) {
+    recordGrant(local, claim, booking);
+  }
+  for (const std::string& variable : local.ignoredOverrides) {
+    events_.warn(local.pod.ref, "OverrideIgnored",
+                 variable + " cannot lift a pod's limits on this node", variable);
+  }
+}
+
+placement::Booking NodeAllocator::findRoom(const kube::Pod& pod) {
+  const Result<CheckedBooking> checked = state_.with([&](NodeState& state) {
+    Result<CheckedBooking> result = checkBooking(pod, state);
+    if (result) {
+      state.waiting.erase(pod.ref.uid);
+    } else {
+      state.waiting.try_emplace(pod.ref.uid, Clock::now());
+    }
+    return result;
+  });
+  if (!checked) {
+    events_.warn(pod.ref, "WaitingForGpu", checked.error().message());
+    throw Failure(checked.error());
+  }
+  if (checked->whyPlacedHere.empty()) {
+    return checked->booking;
+  }
+  kube::Call call = kube::patchPod(
+      pod.ref, {{"annotations", kube::bookingAnnotations(settings_.node, checked->booking)}});
+  call.timeout = 5s;
+  if (const kube::Reply reply = api_.send(call); !reply.isOk()) {
+    fail("cannot record the pod's booking: ", reply.problem());
+  }
+  events_.note(pod.ref, "PlacedOnNode",
+               "The node's agent chose its cards, since " + checked->whyPlacedHere);
+  return checked->booking;
+}
+
+void NodeAllocator::recordGrant(const LocalPod& local, const Claim& claim,
+                                const placement::Booking& booking) {
+  const std::vector<placement::Container>& containers = local.pod.request.containers;
+  const auto position = static_cast<size_t>(
+      std::ranges::find(containers, claim.container, &placement::Container::name) -
+      containers.begin());
+  if (position == containers.size() || claim.tenant.id.empty()) {
+    fail("container ", Printable{claim.container},
+         " was not set up by this agent; recreate the pod");
+  }
+  if (isGranted(claim.tenant.id)) {
+    return;
+  }
+  Tenant tenant = claim.tenant;
+  tenant.owner = Owner{local.pod.ref,     claim.container,      position, containers[position].role,
+                       booking[position], local.terms[position]};
+  state_.with([&](NodeState& state) {
+    // By index, as nvidia-smi in the container lists them.
+    std::ranges::sort(tenant.owner->booking, {}, [&](const placement::CardBooking& onCard) {
+      return state.discovery.find(onCard.uuid);
+    });
+    if (const auto reserved = state.tenants.find(tenant.id); reserved != state.tenants.end()) {
+      tenant.allocatedAt = reserved->second.allocatedAt;
+    }
+    files_.save(tenant);
+    state.tenants[tenant.id] = tenant;
+  });
+}
+
+void NodeAllocator::prepare(const std::string& id) {
+  state_.with([&](const NodeState& state) {
+    const auto tenant = state.tenants.find(id);
+    if (tenant == state.tenants.end() || !tenant->second.owner) {
+      fail("the pod has gone");
+    }
+    writeFiles(tenant->second, state.discovery);
+  });
+}
+
+void NodeAllocator::resize() {
+  state_.with([&](NodeState& state) {
+    for (auto& [id, tenant] : state.tenants) {
+      if (tenant.owner) {
+        resizeTenant(tenant, state);
+      }
+    }
+  });
+}
+
+void NodeAllocator::resizeTenant(Tenant& tenant, const NodeState& state) const {
+  const auto complain = [&](std::string_view cause) {
+    const std::string& container = tenant.owner->container;
+    events_.warn(tenant.owner->pod, "ResizeWaits",
+                 fmt::format("container {}: {}", container, cause), container);
+  };
+  const Result<std::optional<Tenant>> next = resized(tenant, state);
+  if (!next) {
+    complain(next.error().message());
+  } else if (*next) {
+    try {
+      files_.save(**next);
+      files_.writeGrantFiles(**next);
+      tenant = **next;
+    } catch (const std::exception& error) {
+      complain(error.what());
+    }
+  }
+}
+
+void NodeAllocator::releaseShrunk(const std::function<bool(const Owner&)>& hasShrunk) {
+  state_.with([&](NodeState& state) {
+    for (auto& [id, tenant] : state.tenants) {
+      if (tenant.owner && !tenant.owner->kept.empty() && hasShrunk(*tenant.owner)) {
+        tenant.owner->kept.clear();
+        files_.save(tenant);
+      }
+    }
+  });
+}
+
+void NodeAllocator::collect(const std::set<std::string>& active) {
+  state_.with([&](NodeState& state) {
+    std::erase_if(state.waiting, [&](const auto& entry) { return !state.livePod(entry.first); });
+    std::erase_if(state.tenants, [&](const auto& entry) {
+      const auto& [id, tenant] = entry;
+      if (!state.isListed || !tenant.owner || state.livePod(tenant.owner->pod.uid)) {
+        return false;
+      }
+      // After a forced delete its processes may live on. In this order, none can slip in between.
+      files_.revoke(id);
+      if (hasLiveRows(files_.openLedger(id)) || active.contains(id)) {
+        return false;
+      }
+      removeFiles(id);
+      return true;
+    });
+  });
+}
+
+void NodeAllocator::dropUnclaimed(const std::set<std::string>& claimed) {
+  state_.with([&](NodeState& state) {
+    std::erase_if(state.tenants, [&](const auto& entry) {
+      const auto& [id, tenant] = entry;
+      if (tenant.owner || claimed.contains(id) ||
+          unixMillis() - tenant.allocatedAt < kUnclaimedFor / 1ms) {
+        return false;
+      }
+      removeFiles(id);
+      return true;
+    });
+    files_.removeStrays(
+        [&](const std::string& id) { return state.tenants.contains(id) || claimed.contains(id); });
+  });
+}
+
+}  // namespace tranche::agent

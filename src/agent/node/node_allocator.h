@@ -1,0 +1,94 @@
+#pragma once
+
+#include <mutex>
+
+#include "agent/node/node_state.h"
+#include "agent/node/tenant_files.h"
+#include "kube/events.h"
+#include "util/guarded.h"
+
+namespace tranche::agent {
+
+/// Makes and removes what a container needs besides its grant. Failures are thrown.
+class Injector {
+ public:
+  virtual ~Injector() = default;
+
+  /// The container can start once this has returned.
+  virtual void prepare(const Tenant& tenant, const Discovery& discovery) const = 0;
+  virtual void remove(const std::string& id) const = 0;
+};
+
+/// One container's request for its grant.
+struct Claim {
+  std::string container;
+  /// A tenant with no owner yet.
+  Tenant tenant;
+};
+
+/// Decides who gets room on the node's cards. Nothing else changes a tenant or writes a grant.
+///
+/// It writes a tenant's record first, then its grant, and last what lets its container start. So an
+/// agent that is killed at any point finds a record for every grant. Any thread may call, and
+/// failures are thrown.
+class NodeAllocator {
+ public:
+  NodeAllocator(const Settings& settings, const Injector& injector, kube::Transport& api,
+                kube::Events& events);
+
+  /// These two run `function` under the lock, so it must not wait.
+  template <typename Function>
+  auto read(Function function) const {
+    return state_.with([&](const NodeState& state) { return function(state); });
+  }
+  template <typename Function>
+  auto updateFacts(Function function) {
+    return state_.with([&](NodeFacts& facts) { return function(facts); });
+  }
+  NodeState snapshot() const;
+
+  /// Takes in the records on disk, and makes again the files that a reboot removed.
+  void restore();
+
+  /// Remembers a tenant that has no owner yet. It takes no room, and never fails.
+  void reserve(const Tenant& tenant);
+  /// Checks the pod's booking, or places the pod anew, and records a grant for each claim.
+  void admit(const LocalPod& local, std::span<const Claim> claims);
+  bool isGranted(const std::string& id) const;
+  /// Writes the files of a granted tenant, so that its container can start or start again.
+  void prepare(const std::string& id);
+
+  /// Gives each tenant the size that the scheduler has allowed it, if there is room.
+  void resize();
+  /// Frees the room that shrunk tenants kept, for those that now fit their new caps.
+  void releaseShrunk(const std::function<bool(const Owner&)>& hasShrunk);
+
+  /// Frees the room of tenants whose pods and processes have gone. The driver lists a process for
+  /// each tenant in `active`.
+  void collect(const std::set<std::string>& active);
+  /// Drops the old tenants that have no owner and that the front end no longer knows of.
+  void dropUnclaimed(const std::set<std::string>& claimed);
+  void mendBoards() const { files_.mendBoards(); }
+
+  /// A reserved tenant's pod reaches the agent long before this.
+  static constexpr std::chrono::minutes kUnclaimedFor{1};
+
+ private:
+  placement::Booking findRoom(const kube::Pod& pod);
+  void recordGrant(const LocalPod& local, const Claim& claim, const placement::Booking& booking);
+  void writeFiles(const Tenant& tenant, const Discovery& discovery) const;
+  void resizeTenant(Tenant& tenant, const NodeState& state) const;
+  void removeFiles(const std::string& id) const;
+
+  const Settings& settings_;
+  const Injector& injector_;
+  kube::Transport& api_;
+  kube::Events& events_;
+  TenantFiles files_;
+  mutable Guarded<NodeState> state_;
+  /// One pod is admitted at a time. That may take a write to the API server, during which the state
+  /// must not be locked.
+  std::mutex admitting_;
+};
+
+}  // namespace tranche::agent
