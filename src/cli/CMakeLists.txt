@@ -2,15 +2,10 @@
 find_library(NCURSES_LIBRARY NAMES libncursesw.a ncursesw REQUIRED)
 find_library(TINFO_LIBRARY NAMES libtinfo.a tinfo REQUIRED)
 
-set(passed_calls ${PROJECT_SOURCE_DIR}/src/abi/passed_calls.txt)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${passed_calls})
-file(READ ${passed_calls} passed_calls)
-file(CONFIGURE OUTPUT passed_calls.inc CONTENT "R\"text(@passed_calls@)text\"" @ONLY)
-
 add_executable(tranche
   doctor.cpp limit_flags.cpp load.cpp main.cpp observe.cpp run.cpp set.cpp status.cpp top.cpp
   top_view.cpp unknown_calls.cpp)
-target_include_directories(tranche PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+tranche_embed_text(tranche passed_calls ${PROJECT_SOURCE_DIR}/src/abi/passed_calls.txt)
 target_compile_definitions(tranche PRIVATE TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tranche PRIVATE
   tranche_bench tranche_replay CLI11::CLI11 nlohmann_json::nlohmann_json

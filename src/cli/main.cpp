@@ -31,7 +31,7 @@ void addLimits(CLI::App& command, LimitFlags& flags) {
   addText(command, "--memory", flags.memory, "Memory on each card, such as 4Gi or 25%")
       ->type_name("SIZE|N%");
   addText(command, "--compute", flags.compute,
-          "Percent of each card's time: guaranteed, and the most")
+          "Guaranteed percent of each card's time; also the most, without --burst")
       ->type_name("N");
   addText(command, "--burst", flags.burst, "Borrow idle time, up to this percent in all")
       ->type_name("N");
@@ -174,7 +174,7 @@ int dispatch(std::vector<std::string> arguments) {
     printStatus(hardware(), json);
     return 0;
   })->add_flag("--json", json, "Print JSON");
-  add("top", "The same, live", [&] {
+  add("top", "Show what each job is getting, updated live", [&] {
     top(hardware());
     return 0;
   });

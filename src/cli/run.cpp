@@ -34,7 +34,7 @@ std::vector<CardInfo> chooseCards(const Inventory& inventory, const RunOptions& 
   for (std::string_view names = list; !names.empty();) {
     cards.push_back(inventory.find(trimmed(nextField(names, ','))));
     if (!isGranted(cards.back())) {
-      fail("card ", cards.back().index, " is not granted to the run around this one");
+      fail("card ", cards.back().index, " is not granted to the enclosing tranche run");
     }
   }
   if (cards.empty()) {

@@ -68,7 +68,7 @@ void checkElf(const fs::path& program, std::ifstream& file) {
     }
   }
   if (loader.empty() && !program.filename().native().starts_with("ld-linux")) {
-    refuse(program, "it is statically linked, so no library can enter it",
+    refuse(program, "it is statically linked, so libtranche.so cannot be loaded into it",
            "if it only starts other programs, run it through sh -c");
   }
   if (loader.find("musl") != std::string::npos) {

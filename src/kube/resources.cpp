@@ -41,8 +41,8 @@ Result<> readNumber(const Json& container, std::string_view name, int64_t unit,
     return notASize(name, text, unit);
   }
   if (!isCount) {
-    return Error(name, " is ", Quoted{text}, "; write a whole number from 0, such as ", name, ": ",
-                 name.ends_with("gpu") ? 1 : 50);
+    return Error(name, " is ", Quoted{text}, "; write a whole number, 0 or more, such as ", name,
+                 ": ", name.ends_with("gpu") ? 1 : 50);
   }
   number = quantity->units;
   return Done{};

@@ -39,7 +39,8 @@ class Examination {
         {"webhook", &Examination::checkWebhook, "it answers the API server"},
         {"labels", &Examination::checkLabels, "every node with cards has a device plugin"},
         {"plugins", &Examination::checkPlugins, "no other GPU plugin is on our nodes"},
-        {"runtime", &Examination::checkRuntimes, "nothing keeps an agent from injecting"},
+        {"runtime", &Examination::checkRuntimes,
+         "no problem found with the agents or the container runtimes"},
         {"others", &Examination::checkOthers, "no pod needs HAMi or gpu-manager"},
         {"way back", &Examination::checkWayBack, "no pod would have to be made again"}};
     for (const auto& [name, check, allClear] : checks) {
@@ -92,7 +93,7 @@ class Examination {
 
   void checkWebhook() {
     if (schedulers_.empty() || !flagOf(*schedulers_[0], "--cert-file")) {
-      say("note", "no pod serves one");
+      say("note", "no scheduler pod serves the webhook");
     } else if (std::ranges::none_of(tests_.namespaces, [&](const Json& space) {
                  return isOurNamespace(space, isTrial_);
                })) {
@@ -160,7 +161,7 @@ class Examination {
   void checkPlugins() {
     sayOf(
         survey_.pods, [&](const Json& pod) { return isOnOurNode(pod) && isGpuPlugin(pod); }, "FAIL",
-        "two plugins would take turns at one resource; take away the node label that these select");
+        "these plugins would compete with tranche's agent; remove the node label that they select");
   }
 
   void checkRuntimes() {
@@ -235,7 +236,8 @@ class Examination {
           return priority && isOnOurNode(pod) &&
                  *priority > *priorities[textAt(pod, "spec", "nodeName")].begin();
         },
-        "note", "if HAMi has paused these when its plugin stops, they stay so; make them again");
+        "note",
+        "any of these that is paused when HAMi's plugin stops will stay paused; recreate it");
   }
 
   void checkWayBack() {

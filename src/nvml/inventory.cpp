@@ -77,12 +77,10 @@ std::string Inventory::driverVersion() const {
 }
 
 std::vector<nvmlProcessInfo_t> Inventory::processes(const CardInfo& card) const {
-  const auto& list = nvml_.nvmlDeviceGetComputeRunningProcesses_v3
-                         ? nvml_.nvmlDeviceGetComputeRunningProcesses_v3
-                         : nvml_.nvmlDeviceGetComputeRunningProcesses_v2;
   unsigned count = 4096;
   std::vector<nvmlProcessInfo_t> processes(count);
-  processes.resize(list(card.handle, &count, processes.data()) == NVML_SUCCESS ? count : 0);
+  processes.resize(
+      nvml_.listProcesses(card.handle, &count, processes.data()) == NVML_SUCCESS ? count : 0);
   return processes;
 }
 

@@ -32,14 +32,14 @@ std::string describe(const CardRefusal& refusal) {
     case Reason::TypeMismatch:
       return fmt::format("is of type {} in mode {}", card.kind->type, card.kind->mode);
     case Reason::NumaNotFit:
-      return fmt::format("fits, but too few do on NUMA node {}", card.numa);
+      return fmt::format("fits, but NUMA node {} has too few cards that fit", card.numa);
     case Reason::UuidMismatch:
       return fmt::format("is {}, which the pod's lists exclude", card.uuid);
     case Reason::NotEmpty:
       return fmt::format("must be empty and has {} slots in use",
                          card.kind->capacity.slots - refusal.left.slots);
     case Reason::OverQuota:
-      return fmt::format("would pass the quota, which has {} left", shortage(refusal));
+      return fmt::format("would exceed the quota, which has {} left", shortage(refusal));
     case Reason::NoSlot:
     case Reason::NoMemory:
     case Reason::NoCores:

@@ -219,6 +219,11 @@ Admission admit(Json& pod, const std::string& space, const AdmissionSettings& se
   return admission;
 }
 
+/// The chart has the list, since it sends a pod here only if one of them changes.
+constexpr std::string_view kGuardedAnnotations =
+#include "guarded_annotations.inc"
+    ;
+
 Admission guard(const Json& pod, const Json& old, const std::string& user,
                 const AdmissionSettings& settings, const DeviceConfig& config) {
   if (contains(settings.trustedUsers, user) || !isGpuPod(pod, config)) {
@@ -233,8 +238,7 @@ Admission guard(const Json& pod, const Json& old, const std::string& user,
       !kube::at(old, "metadata", "labels", kube::kBookedNode).is_null()) {
     return {fmt::format("label {} cannot be removed", kube::kBookedNode), "BookingProtected"};
   }
-  for (const std::string_view key :
-       {kube::kBookedNode, kube::kBooking, kube::kSizes, kube::kApplied, kube::kResizeAnswer}) {
+  for (const std::string& key : splitList(kGuardedAnnotations, '\n')) {
     if (annotation(pod, key) != annotation(old, key)) {
       return {fmt::format("annotation {} is the scheduler's record of the pod's GPU; {}", key,
                           old.is_null() ? "take it out of the manifest" : "it cannot be changed"),

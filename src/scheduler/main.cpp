@@ -33,7 +33,7 @@ void describe(CLI::App& app, Flags& flags) {
   add("--device-config-file", flags.deviceConfig, "FILE", "HAMi's device-config.yaml");
   add("--node-scheduler-policy", flags.nodePolicy, "P", "pack, binpack or spread");
   add("--gpu-scheduler-policy", flags.cardPolicy, "P,...",
-      "Those, numa, mutex, topology-aware, or a chain");
+      "pack, binpack, spread, numa, mutex, topology-aware, or several with commas");
   add("--scheduler-name", flags.admission.schedulerNames, "NAME,...",
       "The names of our kube-scheduler's profiles; the webhook writes the first")
       ->delimiter(',');
@@ -51,7 +51,7 @@ void describe(CLI::App& app, Flags& flags) {
       add("--cert-file", flags.tls.certificate, "FILE", "Without it, no webhook is served");
   certificate->needs(add("--key-file", flags.tls.key, "FILE", "Its key")->needs(certificate));
   add("--extender-client-ca-file", flags.tls.clientAuthority, "FILE",
-      "Serve the extender over TLS, to clients signed by this alone")
+      "Serve the extender over TLS, only to clients whose certificate this CA signed")
       ->needs(certificate);
   app.add_flag("--coexist", flags.admission.coexists,
                "Let our pods onto nodes with the taint tranche.dev/trial");

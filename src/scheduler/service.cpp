@@ -110,7 +110,7 @@ http::Route Service::timed(const std::string& verb, size_t threads,
                            std::function<http::Response(const std::string&)> handle) {
   return {"POST", "/" + verb,
           [this, verb, handle = std::move(handle)](const std::string& body) {
-            const Time start = cluster::Clock::now();
+            const cluster::Time start = cluster::Clock::now();
             http::Response response = handle(body);
             requests_.took(verb, cluster::Clock::now() - start);
             return response;

@@ -84,7 +84,7 @@ BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
   call.maySend = leads;
   kube::Backoff backoff;
   kube::Reply reply;
-  std::optional<Time> landedBy;
+  std::optional<cluster::Time> landedBy;
   // A pod is bound once, so a second try is harmless, and one that succeeds shuts out the first.
   for (int tries = 1;; ++tries) {
     reply = api.send(call);

@@ -23,7 +23,7 @@ struct BindOutcome {
 BindOutcome sendBinding(kube::Transport& api, const Settled& settled,
                         const std::function<bool()>& leads, kube::Millis landingTime);
 
-/// Changes the pod to no other end. kube-scheduler then tries it again.
+/// Makes a harmless change to the pod, so that kube-scheduler tries to place it again.
 kube::Call touchPod(const kube::PodRef& pod);
 
 struct Evicted {

@@ -15,6 +15,13 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
   text.replace(text.find(old), old.size(), fresh);
 }
 
+Command flagsInChart(Cluster& cluster) {
+  writeFile(cluster.scratchFile("deployment.yaml"), cluster.render("scheduler"));
+  const Json deployment = orFail(kube::readYaml(cluster.scratchFile("deployment.yaml")));
+  const Json& containers = kube::at(deployment, "spec", "template", "spec", "containers");
+  return containers.back().at("args").get<Command>();
+}
+
 }  // namespace
 
 std::unique_ptr<Child> startKubeScheduler(Cluster& cluster, int index, bool usesTls) {
@@ -34,11 +41,9 @@ std::unique_ptr<Child> startKubeScheduler(Cluster& cluster, int index, bool uses
               : fmt::format("http://127.0.0.1:{}", extenderPort(index)));
   const std::string name = fmt::format("replica-{}", index);
   writeFile(cluster.scratchFile(name), config);
-  Command command{"kube-scheduler", "--secure-port=0", "--config", cluster.scratchFile(name)};
-  if (!cluster.isOld()) {
-    // As in the chart: slots that come back wake no pod that asks for memory.
-    command.emplace_back("--pod-max-in-unschedulable-pods-duration=10s");
-  }
+  // The last of two such flags counts.
+  const Command command = Command{"kube-scheduler"} + flagsInChart(cluster) +
+                          Command{"--secure-port=0", "--config", cluster.scratchFile(name)};
   const Command asHost{"unshare", "--uts", "sh", "-c", R"(hostname "$0" && exec "$@")", name};
   return std::make_unique<Child>(kDiesWithUs + asHost + command, Variables{});
 }

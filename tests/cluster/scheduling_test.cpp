@@ -114,7 +114,7 @@ TEST_F(Scheduling, QuotasHoldAtAdmissionAndAtTheCard) {
   EXPECT_THAT(cluster().tryPod(PodJson("second", {{"gpumem", "6000"}})).problem(),
               HasSubstr("exceeding resource quota"));
   cluster().addPod(PodJson("half", {{"gpumem-percentage", "50"}}));
-  EXPECT_TRUE(getsEvent("half", "would pass the quota, which has 4000 of the 8000 MiB left"));
+  EXPECT_TRUE(getsEvent("half", "would exceed the quota, which has 4000 of the 8000 MiB left"));
 }
 
 TEST_F(Scheduling, DamagedAnnotationsAreReportedAndSpoilNothingElse) {

@@ -165,7 +165,7 @@ TEST_F(Surveyed, ExplainSaysWhatEachCardLacksOrWhoElseHoldsThePodBack) {
                     HasSubstr("card 0 has 4000 of the 17000 MiB free; card 1 has 16000 of")));
   EXPECT_THAT(explanationOf(tried(sharePod("pod", 5000))), HasSubstr("says: Insufficient cpu"));
   EXPECT_THAT(explanationOf(tried(sharePod("pod", 5000)), {quotaJson("q", {{"gpumem", "13000"}})}),
-              HasSubstr("would pass the quota, which has 1000 of the 5000 MiB left"));
+              HasSubstr("would exceed the quota, which has 1000 of the 5000 MiB left"));
   EXPECT_THAT(explanationOf(sharePod("pod", 1).with("/spec/schedulerName", "default-scheduler")),
               HasSubstr("the webhook did not take the pod"));
   EXPECT_THAT(kubectl::renderExplanation(

@@ -96,8 +96,7 @@ webhooks:
       {{- end }}
       - name: changes-a-booking
         expression: >-
-          ['hami.io/vgpu-node', 'hami.io/vgpu-devices-allocated', 'tranche.dev/sizes',
-           'tranche.dev/applied', 'tranche.dev/resize-answer'].exists(key,
+          {{ .Files.Get "files/guarded-annotations.txt" | trim | splitList "\n" | toJson }}.exists(key,
             (has(object.metadata.annotations) && key in object.metadata.annotations ?
               object.metadata.annotations[key] : '') !=
             (oldObject != null && has(oldObject.metadata.annotations) &&

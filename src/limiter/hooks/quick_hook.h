@@ -1,6 +1,7 @@
 // TRANCHE_QUICK_HOOK(name, handler, describe, number) is TRANCHE_HOOK for the calls that launch
-// nearly all kernels. One that has a pass jumps to the driver, with its arguments where the program
-// put them. describe(arguments...) gives a Launch, and `number` counts these hooks from zero.
+// nearly all kernels. One that LaunchCache admits jumps to the driver, with its arguments where the
+// program put them. describe(arguments...) gives a Launch, and `number` counts these hooks from
+// zero.
 #pragma once
 
 #include "limiter/hooks/hook.h"

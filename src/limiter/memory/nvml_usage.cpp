@@ -22,14 +22,11 @@ std::optional<uint64_t> figureOf(unsigned pid, std::span<const nvmlProcessInfo_t
 }  // namespace
 
 bool NvmlUsage::list(Rows& rows) const {
-  const auto& call = nvml_->nvmlDeviceGetComputeRunningProcesses_v3
-                         ? nvml_->nvmlDeviceGetComputeRunningProcesses_v3
-                         : nvml_->nvmlDeviceGetComputeRunningProcesses_v2;
   constexpr unsigned kMostRows = 1U << 16U;
   for (unsigned room = 128; room <= kMostRows; room *= 8) {
     rows.resize(room);
     unsigned count = room;
-    const nvmlReturn_t status = call(device_, &count, rows.begin());
+    const nvmlReturn_t status = nvml_->listProcesses(device_, &count, rows.begin());
     if (status != NVML_ERROR_INSUFFICIENT_SIZE) {
       rows.resize(std::min(count, room));
       return status == NVML_SUCCESS;

@@ -14,7 +14,7 @@ namespace tranche {
 /// All that is known about a launch that has been seen before, in one word.
 ///
 /// The driver's launch leaves the processor's caches cold, so each line that we touch costs an
-/// empty launch a third of a percent. A launch with a pass touches four or five.
+/// empty launch a third of a percent. A launch that is cached touches four or five.
 class LaunchCache {
  public:
   using Key = uint64_t;
@@ -30,7 +30,7 @@ class LaunchCache {
   };
 
   /// `place` stands for the queue that the launch goes to. Take the key before looking at what the
-  /// pass will vouch for, so that a revocation meanwhile voids it.
+  /// entry will say, so that invalidateAll meanwhile voids it.
   static Key keyOf(const void* function, uint64_t threads, uint64_t place) {
     return (bitsOf(function) * 0x9e3779b97f4a7c15 ^ threads * 0xc2b2ae3d27d4eb4f) +
            (place * 0xd6e8feb86659fd93 ^ common.epoch.load(std::memory_order_relaxed));

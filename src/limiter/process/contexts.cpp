@@ -31,7 +31,7 @@ Context* Contexts::findSlowly(CUcontext handle) {
   if (card == nullptr) {
     return nullptr;
   }
-  // It is too late to refuse the context, and its ceiling holds without a slot.
+  // It is too late to refuse the context, and its ceiling holds without an entry on the board.
   static_cast<void>(card->arrive());
   Context& context = add(handle, *card, contextFootprint(card->memory().residentThreads()));
   card->memory().findOwnFigure(handle);

@@ -26,7 +26,7 @@ inline uint64_t placeOf(CUstream stream) {
   if (!isDefaultStream(stream)) {
     return bitsOf(stream);
   }
-  // This may be the program's first call, before which no pass can have been granted.
+  // This may be the program's first call, before which LaunchCache is empty.
   const auto* driver = boundLibrary<CudaTable>();
   CUcontext context = nullptr;
   if (driver != nullptr) {
