@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tranche VERSION 0.1.0 LANGUAGES C CXX ASM)
 
 option(TRANCHE_WERROR "Treat warnings as errors" OFF)
+option(TRANCHE_LINT "Give each file a compile command of its own, for clang-tidy" OFF)
 option(TRANCHE_KUBERNETES "Build the scheduler and the agent" ON)
 include(CMakeDependentOption)
 cmake_dependent_option(TRANCHE_TESTS "Build the tests" ON TRANCHE_KUBERNETES OFF)
@@ -27,6 +28,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
   add_compile_options(-Wno-restrict)  # It fires inside std::string's operator+.
 endif()
 include_directories(src)
+include(cmake/EmbedText.cmake)
 include(cmake/Freestanding.cmake)
 
 add_subdirectory(src/base)

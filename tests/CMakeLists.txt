@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(Python3 REQUIRED)
 include(GoogleTest)
+include(${PROJECT_SOURCE_DIR}/cmake/Sanitizers.cmake)
 include_directories(.)
 
 set(TRANCHE_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "What ./dev fetches from conda-forge")
@@ -13,10 +14,9 @@ function(tranche_test name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests spend their time in other processes, and compile much sooner so.
   target_compile_options(${name} PRIVATE -O0)
+  tranche_compile_in_groups(${name} 3)
   if(arg_SANITIZED)
-    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_compile_options(${name} PRIVATE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
-    target_link_options(${name} PRIVATE ${sanitizers})
+    tranche_sanitize(${name})
   endif()
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 600 RUN_SERIAL ${arg_SERIAL} ENVIRONMENT RC_PARAMS=seed=1)
@@ -40,19 +40,14 @@ target_compile_definitions(test_host PUBLIC
   TRANCHE_CMAKE="${CMAKE_COMMAND}" TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(test_host PUBLIC tranche_util sim_machine GTest::gmock)
 
-tranche_test(process_test
-  SOURCES process/bench_test.cpp process/compute_test.cpp process/memory_test.cpp
-    process/replay_test.cpp process/run_test.cpp
-  LIBRARIES test_host tranche_loads nlohmann_json::nlohmann_json)
-# Several busy processes each need a core now and then.
-tranche_test(sharing_test SERIAL
-  SOURCES process/chaos_test.cpp process/control_test.cpp process/release_test.cpp
-    process/sharing_test.cpp
-  LIBRARIES test_host nlohmann_json::nlohmann_json)
+add_subdirectory(process)
 add_subdirectory(loader)
 
 add_library(test_manifests STATIC support/manifests.cpp)
 target_link_libraries(test_manifests PUBLIC tranche_kube)
+foreach(library tranche_kube tranche_objects tranche_placement)
+  tranche_sanitized_copy(${library})
+endforeach()
 add_subdirectory(scheduler)
 add_subdirectory(agent)
 add_subdirectory(kubectl)
@@ -74,6 +69,8 @@ set_tests_properties(SimulatorConforms PROPERTIES ENVIRONMENT
 add_executable(agent_check gpu/agent_check.cpp)
 target_compile_options(agent_check PRIVATE -O0)
 target_link_libraries(agent_check PRIVATE test_host tranche_agent GTest::gtest_main)
+
+add_test(NAME IncludeCheckFindsFaults COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lint/check_includes_test.sh)
 
 add_test(NAME LibraryNeedsOnlyOldGlibc
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check_library.sh $<TARGET_FILE:limiter>)

@@ -6,6 +6,7 @@ add_library(virtual_host STATIC
   ${src}/limiter/gate/gate.cpp ${src}/limiter/metering/event_clock.cpp
   ${src}/limiter/metering/interference.cpp ${src}/limiter/metering/meter.cpp
   ${src}/limiter/policy/fair_queue.cpp ${src}/limiter/policy/neighbours.cpp)
+tranche_compile_in_groups(virtual_host 5)
 target_link_libraries(virtual_host PUBLIC tranche_state)
 target_compile_options(virtual_host PRIVATE -fsanitize=undefined -fno-sanitize-recover=all)
 target_link_options(virtual_host PUBLIC -fsanitize=undefined

@@ -74,7 +74,7 @@ class FakeEnvironment {
 };
 
 struct Process {
-  explicit Process(FakeCard& card) : card(card), env(card) {}
+  explicit Process(FakeCard& its) : card(its), env(its) {}
 
   Kind launch() {
     PendingLaunch launch;

@@ -1,12 +1,23 @@
 // Jobs that started before an upgrade keep their library, and share files with newer ones.
 
 #include "sim/settings.h"
+#include "state/grant.h"
 #include "support/crowded_host.h"
+#include "util/failure.h"
 
 namespace tranche::test {
 namespace {
 
 using testing::ElementsAre;
+
+TEST(Release01, AGrantThatItsCommandWroteOpensWhole) {
+  const std::string text = readFile(TRANCHE_SAMPLES "/grant-1.txt");
+  const Grant grant = orFail(Grant::parse(text));
+  EXPECT_EQ(grant.text().view(), text);
+  EXPECT_EQ(grant.cards().front().limits.memory, 4 * kGiB);
+  EXPECT_EQ(grant.cards().front().limits.ceiling, 80);
+  EXPECT_EQ(grant.cards().front().limits.share, 30);
+}
 
 class BesideRelease01 : public CrowdedHost {
  protected:
@@ -16,7 +27,6 @@ class BesideRelease01 : public CrowdedHost {
     }
   }
 
-  /// A grant as release 0.1's `tranche run` wrote it.
   Variables tenant(const std::string& name, const std::string& limits) const {
     const std::string path = scratch() / name;
     writeFile(path, "tranche-grant 1\nname " + name + "\nledger " + path + ".ledger\nboards " +

@@ -76,10 +76,11 @@ TEST_F(Bookkeeping, ManyPodsAreInFlightToOneNodeAtOnce) {
 TEST_F(Bookkeeping, AHoldLapsesAndWakesThoseItKeptOut) {
   filter(sharePod("never-bound", 9000));
   filter(sharePod("refused", 9000));
-  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  EXPECT_THAT(scheduler::podsToWake(cluster), IsEmpty());
   cluster.expire(now + 1min);
-  EXPECT_THAT(podsToWake(cluster), ElementsAre(testing::Field(&kube::PodRef::name, "refused")));
-  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  EXPECT_THAT(scheduler::podsToWake(cluster),
+              ElementsAre(testing::Field(&kube::PodRef::name, "refused")));
+  EXPECT_THAT(scheduler::podsToWake(cluster), IsEmpty());
 }
 
 TEST_F(Bookkeeping, AllWhoMayFitAreWokenTheMostImportantFirst) {
@@ -88,17 +89,17 @@ TEST_F(Bookkeeping, AllWhoMayFitAreWokenTheMostImportantFirst) {
     filter(sharePod(fmt::format("w{}", i), 1000).with("/spec/priority", i));
   }
   cluster.erasePod("uid-p1");
-  const std::vector<kube::PodRef> first = podsToWake(cluster);
+  const std::vector<kube::PodRef> first = scheduler::podsToWake(cluster);
   EXPECT_EQ(first.at(0).name, "w11");
-  EXPECT_EQ(first.size() + podsToWake(cluster).size(), 12);
+  EXPECT_EQ(first.size() + scheduler::podsToWake(cluster).size(), 12);
 }
 
 TEST_F(Bookkeeping, ARaisedQuotaWakesThoseItKeptOut) {
   cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "10"}}), config));
   filter(sharePod("refused", 9000));
-  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  EXPECT_THAT(scheduler::podsToWake(cluster), IsEmpty());
   cluster.put(kube::readQuota(quotaJson("q", {{"gpumem", "9000"}}), config));
-  EXPECT_EQ(podsToWake(cluster).size(), 1);
+  EXPECT_EQ(scheduler::podsToWake(cluster).size(), 1);
 }
 
 TEST_F(Bookkeeping, ABindingInDoubtNeverLapses) {
@@ -163,7 +164,7 @@ class World {
       remove(name);
     } else if (what == 17) {
       cluster_.expire(now_ += std::chrono::seconds(pick(1, 400)));
-      podsToWake(cluster_);
+      scheduler::podsToWake(cluster_);
     } else if (what == 18) {
       relist();
     } else {
@@ -324,7 +325,7 @@ class World {
   kube::DeviceConfig config_;
   ClusterState cluster_;
   Planner planner_{cluster_};
-  scheduler::Time now_;
+  cluster::Time now_;
   int made_ = 0;
   std::map<std::string, kube::Pod> specs_;
   std::map<std::string, kube::Pod> stored_;

@@ -87,7 +87,7 @@ class Planned : public testing::Test {
   scheduler::AdmissionSettings settings;
   cluster::ClusterState cluster;
   scheduler::Planner planner{cluster};
-  scheduler::Time now;
+  cluster::Time now;
 
  private:
   std::vector<std::string> names_;

@@ -67,10 +67,10 @@ TEST_F(Preemption, StaysWithinDisruptionBudgets) {
   EXPECT_THAT(victimsOf(urgent(16000)), IsEmpty());
   addBudget("second", 5);
   EXPECT_THAT(victimsOf(urgent(8000)), IsEmpty());
-  podsToWake(cluster);
+  scheduler::podsToWake(cluster);
   EXPECT_THAT(victimsOf(urgent(8000)), IsEmpty());
   cluster.eraseBudget("default", "second");
-  EXPECT_EQ(podsToWake(cluster).size(), 1);
+  EXPECT_EQ(scheduler::podsToWake(cluster).size(), 1);
   EXPECT_EQ(victimsOf(urgent(8000)).size(), 1);
 }
 
@@ -80,9 +80,9 @@ TEST_F(Preemption, HoldsTheRoomAndEvictsNoMoreWhileWaiting) {
   occupy("n-0", 6000);
   ASSERT_THAT(victimsOf(urgent(10000)), ElementsAre("p2"));
   EXPECT_THAT(victimsOf(urgent(10000)), IsEmpty());
-  EXPECT_THAT(podsToWake(cluster), IsEmpty());
+  EXPECT_THAT(scheduler::podsToWake(cluster), IsEmpty());
   cluster.erasePod("uid-p2");
-  EXPECT_EQ(podsToWake(cluster).size(), 1);
+  EXPECT_EQ(scheduler::podsToWake(cluster).size(), 1);
   EXPECT_THAT(filter(sharePod("newcomer", 1000)).fitting, IsEmpty());
   EXPECT_THAT(filter(urgent(10000)).fitting, ElementsAre(0));
 }
@@ -112,7 +112,7 @@ TEST_F(Preemption, AFailedEvictionGivesTheRoomBackAndAnotherPodIsTried) {
   occupy("n-0", 8000);
   planner.callOffPreemption("uid-urgent", filter(urgent(8000)).victims, "uid-p2", now);
   EXPECT_EQ(usedOn("n").memory, 16000);
-  EXPECT_EQ(podsToWake(cluster).size(), 1);
+  EXPECT_EQ(scheduler::podsToWake(cluster).size(), 1);
   EXPECT_THAT(victimsOf(urgent(8000)), ElementsAre("p1"));
 }
 

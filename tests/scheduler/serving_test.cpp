@@ -3,7 +3,9 @@
 #include <sys/socket.h>
 
 #include <future>
+#include <numeric>
 
+#include "metrics/printer.h"
 #include "scheduler/service.h"
 #include "support/fake_api.h"
 #include "support/host.h"
@@ -179,6 +181,22 @@ TEST(SchedulerProgram, RefusesSettingsThatCannotWork) {
     Child program({kBuild / "bin/tranche-scheduler", "--kubeconfig=/nonexistent", flag}, {});
     EXPECT_EQ(program.finish(kPatience), 1);
     EXPECT_THAT(program.errors(), HasSubstr(cause));
+  }
+}
+
+TEST(Printer, GivesALargeFamilyOneHeadingAndEveryRow) {
+  for (const int count : {999, 1000, 1001, 2500}) {
+    std::vector<int> rows(count);
+    std::iota(rows.begin(), rows.end(), 0);
+    std::string text;
+    metrics::Printer(text, metrics::Dialect::Plain).print({"rows"}, "Help", rows, [](int row) {
+      return metrics::Printer::Sample{{{{"row"}, std::to_string(row)}}, row};
+    });
+    std::string expected = "# HELP rows Help\n# TYPE rows gauge\n";
+    for (const int row : rows) {
+      expected += fmt::format("rows{{row=\"{0}\"}} {0}\n", row);
+    }
+    EXPECT_EQ(text, expected) << count;
   }
 }
 
