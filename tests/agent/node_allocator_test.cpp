@@ -39,5 +39,105 @@ TEST_F(Allocator, WritesTheGrantOfARecordOfRelease01Again) {
   EXPECT_THAT(grantOf(id), HasSubstr(" memory=3145728000 ceiling=60 share=30 priority=0\n"));
 }
 
+TEST_F(Allocator, AResizeCannotTakeTheRoomOfAPodThatIsBeingAdmitted) {
+  admit(sharePod("other-card", 16000).bookedOn("n", booking(1, 16000)));
+  const PodJson small = sharePod("small", 4000).bookedOn("n", booking(0, 4000));
+  const std::string id = admit(small);
+  onPatch = [&] {
+    add(allowed(small, {12000, {}}, booking(0, 12000)));
+    allocator->resize();
+    return kube::Reply{200};
+  };
+  admit(sharePod("unbooked", 8000));
+  EXPECT_EQ(grantedOn(0), 12000);
+  EXPECT_EQ(ownerOf(id).booking.at(0).memory, 4000);
+}
+
+TEST_F(Allocator, AResizeWhoseGrantCannotBeWrittenDoesNotComeBackAfterARestart) {
+  const PodJson small = sharePod("small", 4000).bookedOn("n", booking(0, 4000));
+  const std::string id = admit(small);
+  const fs::path own = TenantPaths(settings.folders).ownFolder(id);
+  fs::remove_all(own);
+  writeFile(own, "a file in the folder's place");
+  add(allowed(small, {12000, {}}, booking(0, 12000)));
+  allocator->resize();
+  admit(sharePod("next", 12000).bookedOn("n", booking(0, 12000)));
+  fs::remove(own);
+  restart();
+  EXPECT_EQ(grantedOn(0), 16000);
+}
+
+/// Makes calls in a generated order. Pods come with any booking or none, and sizes may be forged.
+class RandomNode : public AllocatorRig {
+ public:
+  RandomNode() {
+    onPatch = [this] {
+      for (int steps = pick(0, 2); steps > 0; --steps) {
+        keepHouse();
+      }
+      return kube::Reply{pick(0, 4) == 0 ? 503 : 200};
+    };
+  }
+
+  void step() {
+    const int kind = pick(0, 9);
+    kind == 0 ? restart() : kind <= 4 ? admitAnother() : keepHouse();
+  }
+
+ private:
+  struct Running {
+    PodJson pod;
+    std::string id;
+  };
+
+  static int anySize() { return 2000 * pick(1, 7); }
+
+  void admitAnother() {
+    const int size = anySize();
+    PodJson pod = sharePod(fmt::format("pod-{}", ++made_), size);
+    if (pick(0, 1) == 0) {
+      pod.bookedOn("n", booking(pick(0, 1), size));
+    }
+    try {
+      const std::string id = admit(pod);
+      running_.push_back({pod, id});
+    } catch (const Failure&) {
+      erase(fmt::format("uid-pod-{}", made_));
+    }
+  }
+
+  void keepHouse() {
+    if (running_.empty()) {
+      return;
+    }
+    const auto one = running_.begin() + pick<int>(0, static_cast<int>(running_.size()) - 1);
+    const Owner owner = ownerOf(one->id);
+    if (const int kind = pick(0, 5); kind == 0) {
+      erase(owner.pod.uid);
+      running_.erase(one);
+      allocator->collect({});
+    } else if (kind == 1) {
+      allocator->releaseShrunk([](const Owner& /*owner*/) { return true; });
+    } else {
+      const int size = anySize();
+      const std::string booked = booking(owner.booking[0].uuid == uuidOf(0) ? 0 : 1, size);
+      add(allowed(PodJson(one->pod).bookedOn("n", booked), {size, {}}, booked));
+      allocator->resize();
+    }
+  }
+
+  int made_ = 0;
+  std::vector<Running> running_;
+};
+
+PROPERTY(AnyOrderOfCalls, GrantsNoMoreThanACardHas) {
+  RandomNode node;
+  for (int steps = 0; steps < 25; ++steps) {
+    node.step();
+    RC_ASSERT(node.grantedOn(0) <= 16000U);
+    RC_ASSERT(node.grantedOn(1) <= 16000U);
+  }
+}
+
 }  // namespace
 }  // namespace tranche::test

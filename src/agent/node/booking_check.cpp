@@ -63,6 +63,9 @@ std::map<std::string, Footprint> takenFootprints(const NodeState& state) {
       taken[uid] = inheritedFootprint(local->pod, slots, state.discovery);
     }
   }
+  for (const auto& [uid, footprint] : state.held) {
+    taken[uid] = footprint;
+  }
   return taken;
 }
 
@@ -108,7 +111,7 @@ Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state
   placement::Kinds kinds;
   placement::Node node = emptyNode(state, kinds);
   std::map<std::string, Footprint> taken = takenFootprints(state);
-  taken[pod.ref.uid] = {};
+  const Footprint granted = std::exchange(taken[pod.ref.uid], {});
   for (const auto& [uid, footprint] : taken) {
     occupy(node, footprint);
   }
@@ -116,6 +119,8 @@ Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state
   if (objection.empty()) {
     return CheckedBooking{pod.booked.booking, ""};
   }
+  // An agent that was killed may have granted some of the pod's containers, and those cannot move.
+  occupy(node, granted);
   // Not those that wait themselves, or two pods could keep each other out of room that one would
   // fit.
   for (const auto& [uid, other] : state.pods) {

@@ -68,21 +68,29 @@ bool NodeAllocator::isGranted(const std::string& id) const {
 
 void NodeAllocator::admit(const LocalPod& local, std::span<const Claim> claims) {
   const std::lock_guard lock(admitting_);
-  const placement::Booking booking = findRoom(local.pod);
-  for (const Claim& claim : claims) {
-    recordGrant(local, claim, booking);
+  const auto releaseHold = [&] { state_.with([](NodeState& state) { state.held.clear(); }); };
+  try {
+    const placement::Booking booking = holdRoom(local.pod);
+    for (const Claim& claim : claims) {
+      recordGrant(local, claim, booking);
+    }
+  } catch (...) {
+    releaseHold();
+    throw;
   }
+  releaseHold();
   for (const std::string& variable : local.ignoredOverrides) {
     events_.warn(local.pod.ref, "OverrideIgnored",
                  variable + " cannot lift a pod's limits on this node", variable);
   }
 }
 
-placement::Booking NodeAllocator::findRoom(const kube::Pod& pod) {
+placement::Booking NodeAllocator::holdRoom(const kube::Pod& pod) {
   const Result<CheckedBooking> checked = state_.with([&](NodeState& state) {
     Result<CheckedBooking> result = checkBooking(pod, state);
     if (result) {
       state.waiting.erase(pod.ref.uid);
+      state.held[pod.ref.uid] = footprintOf(result->booking, pod.request.containers);
     } else {
       state.waiting.try_emplace(pod.ref.uid, Clock::now());
     }
@@ -148,7 +156,7 @@ void NodeAllocator::prepare(const std::string& id) {
 void NodeAllocator::resize() {
   state_.with([&](NodeState& state) {
     for (auto& [id, tenant] : state.tenants) {
-      if (tenant.owner) {
+      if (tenant.owner && !state.held.contains(tenant.owner->pod.uid)) {
         resizeTenant(tenant, state);
       }
     }
@@ -166,13 +174,23 @@ void NodeAllocator::resizeTenant(Tenant& tenant, const NodeState& state) const {
     complain(next.error().message());
   } else if (*next) {
     try {
-      files_.save(**next);
-      files_.writeGrantFiles(**next);
-      tenant = **next;
+      replaceGrant(tenant, **next);
     } catch (const std::exception& error) {
       complain(error.what());
     }
   }
+}
+
+void NodeAllocator::replaceGrant(Tenant& tenant, const Tenant& next) const {
+  files_.save(next);
+  try {
+    files_.writeGrantFiles(next);
+  } catch (...) {
+    // A restarted agent would write the grant from the record, with no check for room.
+    files_.save(tenant);
+    throw;
+  }
+  tenant = next;
 }
 
 void NodeAllocator::releaseShrunk(const std::function<bool(const Owner&)>& hasShrunk) {

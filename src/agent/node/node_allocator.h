@@ -74,10 +74,11 @@ class NodeAllocator {
   static constexpr std::chrono::minutes kUnclaimedFor{1};
 
  private:
-  placement::Booking findRoom(const kube::Pod& pod);
+  placement::Booking holdRoom(const kube::Pod& pod);
   void recordGrant(const LocalPod& local, const Claim& claim, const placement::Booking& booking);
   void writeFiles(const Tenant& tenant, const Discovery& discovery) const;
   void resizeTenant(Tenant& tenant, const NodeState& state) const;
+  void replaceGrant(Tenant& tenant, const Tenant& next) const;
   void removeFiles(const std::string& id) const;
 
   const Settings& settings_;

@@ -34,6 +34,8 @@ struct NodeFacts {
 struct NodeState : NodeFacts {
   /// By id. A tenant stays, and its room stays taken, until its processes have gone.
   std::map<std::string, Tenant> tenants;
+  /// The room of the pod that is being admitted, by UID, from its check until it has its grants.
+  std::map<std::string, placement::Footprint> held;
   /// Since when pods have found no room here, by UID.
   std::map<std::string, Clock::time_point> waiting;
 };
