@@ -56,6 +56,15 @@ std::vector<SlotIds> offersOf(const NodeState& state, bool withVcuda) {
           numbered("memory", capacity.memory / kube::kVcudaMemoryUnit)};
 }
 
+/// A chore that fails must not keep the others from running.
+void attempt(const std::function<void()>& chore) {
+  try {
+    chore();
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+  }
+}
+
 }  // namespace
 
 Agent::Agent(kube::Transport& api, Settings settings)
@@ -156,8 +165,9 @@ void Agent::serveMetrics() {
       std::vector{page("/metrics", renderMetrics), page("/usage", renderUsage, "application/json"),
                   probe("/healthz",
                         [this] {
-                          return Clock::now() > lastRound_.load() + 2min ? "the audit is stuck\n"
-                                                                         : nullptr;
+                          return Clock::now() > enforcer_.lastAuditAt() + 2min
+                                     ? "no audit has finished for two minutes\n"
+                                     : nullptr;
                         }),
                   probe("/readyz", [this] {
                     return !isHeard_     ? "the agent is not registered with the kubelet yet\n"
@@ -210,26 +220,25 @@ void Agent::keepHouse(const std::stop_token& stop) {
     return due;
   };
   do {
-    try {
-      refreshCards(isDue(nextDiscovery, kDiscoveryInterval));
-      // This is cheap, and other pods may be waiting for the room.
-      allocator_.collect(enforcer_.activeTenants());
-      if (isDue(nextAudit, kAuditInterval)) {
-        checkpoint_.sweep();
+    attempt([&] { refreshCards(isDue(nextDiscovery, kDiscoveryInterval)); });
+    // This is cheap, and other pods may be waiting for the room.
+    attempt([&] { allocator_.collect(enforcer_.activeTenants()); });
+    if (isDue(nextAudit, kAuditInterval)) {
+      attempt([&] { checkpoint_.sweep(); });
+      attempt([&] {
         enforcer_.run([&] { return gpus_.read(); });
-        allocator_.mendBoards();
         const AuditReport report = enforcer_.report();
         allocator_.releaseShrunk(
             [&](const Owner& owner) { return hasShrunk(owner, report.usage); });
-        refreshOffers();
-      }
-      // After the audit, so that processes have read a new grant by the time of the next.
+      });
+      attempt([&] { allocator_.mendBoards(); });
+      attempt([&] { refreshOffers(); });
+    }
+    // After the audit, so that processes have read a new grant by the time of the next.
+    attempt([&] {
       allocator_.resize();
       allocator_.read([&](const NodeState& state) { sizeReporter_.report(state); });
-    } catch (const std::exception& error) {
-      spdlog::error("{}", error.what());
-    }
-    lastRound_ = Clock::now();
+    });
   } while (kube::pause(kHouseInterval, stop));
 }
 

@@ -52,7 +52,6 @@ class Agent {
   std::atomic<bool> isDraining_ = false;
   std::atomic<bool> isHeard_ = false;
   std::atomic<bool> isOpen_ = false;
-  std::atomic<Clock::time_point> lastRound_ = Clock::now();
   /// What each plugin is to offer, until `attendKubelet` takes it.
   Guarded<std::vector<SlotIds>> offers_;
   std::list<kube::Watch> watches_;

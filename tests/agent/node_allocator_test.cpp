@@ -139,5 +139,30 @@ PROPERTY(AnyOrderOfCalls, GrantsNoMoreThanACardHas) {
   }
 }
 
+TEST_F(Allocator, ATenantThatCannotBeRemovedKeepsNoOtherFromGoing) {
+  std::array<std::string, 2> ids;
+  for (const unsigned card : {0, 1}) {
+    ids[card] = admit(sharePod(std::to_string(card), 9000).bookedOn("n", booking(card, 9000)));
+    erase(fmt::format("uid-{}", card));
+  }
+  std::ranges::sort(ids);
+  injector.unremovable = ids[0];
+  allocator->collect({});
+  EXPECT_TRUE(allocator->isGranted(ids[0]));
+  EXPECT_FALSE(allocator->isGranted(ids[1]));
+  injector.unremovable.clear();
+  allocator->collect({});
+  EXPECT_FALSE(allocator->isGranted(ids[0]));
+}
+
+TEST_F(Allocator, OnlyAnAuditThatEndsCountsForTheAgentsHealth) {
+  Enforcer enforcer(settings, *allocator, outbox, events);
+  const Clock::time_point started = enforcer.lastAuditAt();
+  EXPECT_ANY_THROW(enforcer.run([]() -> std::vector<Reading> { fail("NVML is gone"); }));
+  EXPECT_EQ(enforcer.lastAuditAt(), started);
+  enforcer.run([] { return std::vector<Reading>(); });
+  EXPECT_GT(enforcer.lastAuditAt(), started);
+}
+
 }  // namespace
 }  // namespace tranche::test

@@ -32,6 +32,7 @@ void Enforcer::run(const std::function<std::vector<Reading>()>& readCards) {
     allocator_.read([&](const NodeState& state) { tendPods(state); });
   }
   report_.with([&](AuditReport& last) { last = std::move(report); });
+  lastAuditAt_ = Clock::now();
 }
 
 void Enforcer::act(const std::vector<Finding>& findings) {

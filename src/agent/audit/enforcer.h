@@ -21,6 +21,8 @@ class Enforcer {
   std::set<std::string> activeTenants() {
     return report_.with([](const AuditReport& last) { return last.active; });
   }
+  /// When that audit ended. Before the first, it is when the agent started.
+  Clock::time_point lastAuditAt() const { return lastAuditAt_; }
 
  private:
   void act(const std::vector<Finding>& findings);
@@ -33,6 +35,7 @@ class Enforcer {
   kube::Events& events_;
   Audit audit_;
   Guarded<AuditReport> report_;
+  std::atomic<Clock::time_point> lastAuditAt_ = Clock::now();
   /// When each pod was last asked to go.
   std::map<std::string, Clock::time_point> dismissed_;
 };

@@ -34,6 +34,16 @@ void NodeAllocator::removeFiles(const std::string& id) const {
   files_.remove(id);
 }
 
+bool NodeAllocator::tryFor(const std::string& id, const std::function<bool()>& change) const {
+  try {
+    return change();
+  } catch (const std::exception& error) {
+    events_.warnOfNode(settings_.node, "TenantFilesStuck",
+                       fmt::format("tenant {} keeps its room: {}", id, error.what()), id);
+    return false;
+  }
+}
+
 // After a reboot the kubelet may start containers without asking.
 void NodeAllocator::restore() {
   state_.with([&](NodeState& state) {
@@ -197,8 +207,14 @@ void NodeAllocator::releaseShrunk(const std::function<bool(const Owner&)>& hasSh
   state_.with([&](NodeState& state) {
     for (auto& [id, tenant] : state.tenants) {
       if (tenant.owner && !tenant.owner->kept.empty() && hasShrunk(*tenant.owner)) {
-        tenant.owner->kept.clear();
-        files_.save(tenant);
+        Tenant next = tenant;
+        next.owner->kept.clear();
+        if (tryFor(id, [&] {
+              files_.save(next);
+              return true;
+            })) {
+          tenant = next;
+        }
       }
     }
   });
@@ -208,17 +224,20 @@ void NodeAllocator::collect(const std::set<std::string>& active) {
   state_.with([&](NodeState& state) {
     std::erase_if(state.waiting, [&](const auto& entry) { return !state.livePod(entry.first); });
     std::erase_if(state.tenants, [&](const auto& entry) {
-      const auto& [id, tenant] = entry;
+      const Tenant& tenant = entry.second;
+      const std::string& id = tenant.id;
       if (!state.isListed || !tenant.owner || state.livePod(tenant.owner->pod.uid)) {
         return false;
       }
-      // After a forced delete its processes may live on. In this order, none can slip in between.
-      files_.revoke(id);
-      if (hasLiveRows(files_.openLedger(id)) || active.contains(id)) {
-        return false;
-      }
-      removeFiles(id);
-      return true;
+      return tryFor(id, [&] {
+        // After a forced delete its processes may live on. In this order, none can slip in between.
+        files_.revoke(id);
+        if (hasLiveRows(files_.openLedger(id)) || active.contains(id)) {
+          return false;
+        }
+        removeFiles(id);
+        return true;
+      });
     });
   });
 }
@@ -226,13 +245,16 @@ void NodeAllocator::collect(const std::set<std::string>& active) {
 void NodeAllocator::dropUnclaimed(const std::set<std::string>& claimed) {
   state_.with([&](NodeState& state) {
     std::erase_if(state.tenants, [&](const auto& entry) {
-      const auto& [id, tenant] = entry;
+      const Tenant& tenant = entry.second;
+      const std::string& id = tenant.id;
       if (tenant.owner || claimed.contains(id) ||
           unixMillis() - tenant.allocatedAt < kUnclaimedFor / 1ms) {
         return false;
       }
-      removeFiles(id);
-      return true;
+      return tryFor(id, [&] {
+        removeFiles(id);
+        return true;
+      });
     });
     files_.removeStrays(
         [&](const std::string& id) { return state.tenants.contains(id) || claimed.contains(id); });

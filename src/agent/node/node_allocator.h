@@ -80,6 +80,8 @@ class NodeAllocator {
   void resizeTenant(Tenant& tenant, const NodeState& state) const;
   void replaceGrant(Tenant& tenant, const Tenant& next) const;
   void removeFiles(const std::string& id) const;
+  /// Reports a failure and returns false, so that one tenant's files never hold up the others.
+  bool tryFor(const std::string& id, const std::function<bool()>& change) const;
 
   const Settings& settings_;
   const Injector& injector_;
