@@ -16,7 +16,10 @@ void replace(std::string& text, const std::string& old, const std::string& fresh
 }
 
 Command flagsInChart(Cluster& cluster) {
-  writeFile(cluster.scratchFile("deployment.yaml"), cluster.render("scheduler"));
+  // The template has a disruption budget too, and only the first document of a file is read.
+  const std::string documents = cluster.render("scheduler");
+  writeFile(cluster.scratchFile("deployment.yaml"),
+            documents.substr(documents.find("kind: Deployment")));
   const Json deployment = orFail(kube::readYaml(cluster.scratchFile("deployment.yaml")));
   const Json& containers = kube::at(deployment, "spec", "template", "spec", "containers");
   return containers.back().at("args").get<Command>();
