@@ -76,7 +76,9 @@ def allowed_parts() -> dict[str, set[str]]:
 
 def problems(root: pathlib.Path) -> list[str]:
     includes = {
-        str(path.relative_to(root)): re.findall(r'^#include "(.+/.+)"', path.read_text(), re.M)
+        str(path.relative_to(root)): re.findall(
+            r'^#include "(.+/.+)"', path.read_text(), re.MULTILINE
+        )
         for path in sorted(itertools.chain(root.rglob("*.h"), root.rglob("*.cpp")))
     }
     allowed = allowed_parts()

@@ -194,8 +194,10 @@ def against_bare(lab, loads, variants):
         yield (
             name,
             total >= least_sum and slowest >= least_each,
-            f"{total:.1f}% of bare in sum, the slowest {slowest:.1f}; "
-            f"of their speed alone {listed(speeds)}, bare {listed(bare)}",
+            (
+                f"{total:.1f}% of bare in sum, the slowest {slowest:.1f}; "
+                f"of their speed alone {listed(speeds)}, bare {listed(bare)}"
+            ),
         )
 
 
@@ -249,8 +251,10 @@ def short_steps(lab):
     yield (
         "20-30-50",
         all(abs(speed - share) <= 1.5 for speed, share in zip(speeds, shares)),
-        f"of their speed alone {listed(speeds)}, "
-        f"bare {listed(100 * rate / alone for rate in bare)}; alone it uses {need:.1f}%",
+        (
+            f"of their speed alone {listed(speeds)}, "
+            f"bare {listed(100 * rate / alone for rate in bare)}; alone it uses {need:.1f}%"
+        ),
     )
 
 
