@@ -17,7 +17,7 @@ double seconds(Nanos time) {
   return std::chrono::duration<double>(time).count();
 }
 
-const placement::CardBooking& slotOf(const Usage& usage) {
+const placement::CardBooking& cardBookingOf(const Usage& usage) {
   return usage.owner.booking[usage.cardIndex];
 }
 
@@ -74,7 +74,7 @@ void printContainers(Printer& printer, const std::vector<Usage>& all) {
                               {{"pod", "podname"}, usage.owner.pod.name},
                               {{"container", "ctrname"}, usage.owner.container},
                               {{"vdevice_index", "vdeviceid"}, std::to_string(usage.cardIndex)},
-                              {{"device_uuid", "deviceuuid"}, slotOf(usage).uuid}},
+                              {{"device_uuid", "deviceuuid"}, cardBookingOf(usage).uuid}},
                              valueOf(usage)};
     });
   };
@@ -84,7 +84,7 @@ void printContainers(Printer& printer, const std::vector<Usage>& all) {
   print({"hami_container_device_memory_bytes", "Device_memory_desc_of_container"},
         "Memory that a container holds", used);
   print({"hami_vgpu_memory_limit_bytes", "vGPU_device_memory_limit_in_bytes"}, "A container's cap",
-        [](const Usage& usage) { return slotOf(usage).memory * kMiB; });
+        [](const Usage& usage) { return cardBookingOf(usage).memory * kMiB; });
   print({"hami_container_device_utilization_ratio", "Device_utilization_desc_of_container"},
         "Percent of a card's time that a container has had lately",
         [](const Usage& usage) { return usage.busy; });
@@ -157,7 +157,7 @@ std::string renderUsage(const NodeState& state, const AuditReport& report,
   for (const Usage& usage : currentUsage(state, report)) {
     containers.push_back({{"podUid", usage.owner.pod.uid},
                           {"container", usage.owner.container},
-                          {"uuid", slotOf(usage).uuid},
+                          {"uuid", cardBookingOf(usage).uuid},
                           {"memory", roundUp(usage.bytes, kMiB) / kMiB},
                           {"cores", std::lround(usage.busy)}});
   }
@@ -185,8 +185,8 @@ std::string renderVcudaMetrics(const NodeState& state, const AuditReport& report
     for (Row* row : {&rows[total], &rows.back()}) {
       row->busy += usage.busy;
       row->usedMiB += static_cast<double>(usage.bytes) / kMiB;
-      row->askedCards += slotOf(usage).cores / 100.0;
-      row->askedMiB += slotOf(usage).memory;
+      row->askedCards += cardBookingOf(usage).cores / 100.0;
+      row->askedMiB += cardBookingOf(usage).memory;
     }
   }
   std::string output;

@@ -101,7 +101,7 @@ Result<RegisteredCard> cardOf(const Json& json) {
   return card;
 }
 
-std::optional<placement::CardBooking> slotOf(std::string_view record) {
+std::optional<placement::CardBooking> cardBookingOf(std::string_view record) {
   const std::vector<std::string_view> fields = fieldsOf(record);
   if (fields.size() < 4) {
     return std::nullopt;
@@ -239,7 +239,7 @@ ParsedBooking parseBooking(std::string_view text) {
     }
     std::vector<placement::CardBooking>& cards = parsed.booking.emplace_back();
     for (const std::string& record : ofContainer) {
-      std::optional<placement::CardBooking> onCard = slotOf(record);
+      std::optional<placement::CardBooking> onCard = cardBookingOf(record);
       if (!onCard) {
         parsed.damage = Error(Quoted{record}, " is not uuid,type,MiB,cores").message();
       } else if (!onCard->uuid.empty()) {

@@ -53,7 +53,7 @@ class Planner {
   void callOffPreemption(const std::string& uid, std::span<const kube::PodRef> spared,
                          const std::string& culprit, cluster::Time now);
 
-  /// ClusterState the pod on the node that kube-scheduler chose, which need not be the one held.
+  /// Books the pod on the node that kube-scheduler chose, which need not be the one held.
   Result<Settled> settle(const std::string& uid, const std::string& node, cluster::Time now);
 
   /// For a Binding that is known not to have been made.

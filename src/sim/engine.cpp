@@ -87,7 +87,7 @@ Nanos Engine::queuedWork() const {
   return std::min(wholeNanos(work), kSlice);
 }
 
-/// ClusterState the card while there is work for it, and gives it up when there is none.
+/// Books the card while there is work for it, and gives it up when there is none.
 bool Engine::holdsCard(double load) {
   const bool isBetweenKernels = std::ranges::any_of(active_, [this](CUstream stream) {
     return started(stream) != nullptr && started(stream)->kind == Op::Kind::Record;

@@ -53,6 +53,26 @@ TEST_F(Allocator, AResizeCannotTakeTheRoomOfAPodThatIsBeingAdmitted) {
   EXPECT_EQ(ownerOf(id).booking.at(0).memory, 4000);
 }
 
+TEST_F(Allocator, AContainerThatWasGrantedBeforeACrashKeepsItsRoomWhenItsPodIsPlacedAnew) {
+  const PodJson pair = sharePod("pair", 6000)
+                           .app({{"gpu", "1"}, {"gpumem", "6000"}})
+                           .bookedOn("n", booking(0, 6000) + booking(0, 6000));
+  admit(pair);
+  restart();
+  const PodJson other = sharePod("other", 8000).bookedOn("n", booking(0, 8000));
+  admit(other);
+  onPatch = [&] {
+    add(allowed(other, {16000, {}}, booking(0, 16000)));
+    allocator->resize();
+    return kube::Reply{200};
+  };
+  const Claim second{"app1", {newTenantId(), {}, unixMillis(), {}, {}}};
+  allocator->admit(add(pair), std::span(&second, 1));
+  allocator->prepare(second.tenant.id);
+  EXPECT_EQ(grantedOn(0), 14000);
+  EXPECT_EQ(grantedOn(1), 6000);
+}
+
 TEST_F(Allocator, AResizeWhoseGrantCannotBeWrittenDoesNotComeBackAfterARestart) {
   const PodJson small = sharePod("small", 4000).bookedOn("n", booking(0, 4000));
   const std::string id = admit(small);

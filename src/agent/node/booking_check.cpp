@@ -85,6 +85,16 @@ bool isWhatItAsksFor(const kube::Pod& pod, const placement::Node& node) {
   return pod.booked.damage.empty() && std::ranges::equal(booking, pod.request.containers, matches);
 }
 
+/// A container that has its grant stays where it is.
+Booking withGrants(Booking booking, const kube::Pod& pod, const NodeState& state) {
+  for (const auto& [id, tenant] : state.tenants) {
+    if (tenant.owner && tenant.owner->pod.uid == pod.ref.uid) {
+      booking.at(tenant.owner->position) = tenant.owner->booking;
+    }
+  }
+  return booking;
+}
+
 std::string objectionTo(const kube::Pod& pod, const placement::Node& node) {
   if (pod.booked.booking.empty()) {
     return "it came with no booking";
@@ -119,7 +129,7 @@ Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state
   if (objection.empty()) {
     return CheckedBooking{pod.booked.booking, ""};
   }
-  // An agent that was killed may have granted some of the pod's containers, and those cannot move.
+  // An agent that was killed may have granted some of the pod's containers.
   occupy(node, granted);
   // Not those that wait themselves, or two pods could keep each other out of room that one would
   // fit.
@@ -132,7 +142,7 @@ Result<CheckedBooking> checkBooking(const kube::Pod& pod, const NodeState& state
   const placement::PackModel tightestFit;
   placement::Placer placer(pod.request, tightestFit);
   if (std::optional<Booking> booking = placer.bookOn(node)) {
-    return CheckedBooking{std::move(*booking), objection};
+    return CheckedBooking{withGrants(std::move(*booking), pod, state), objection};
   }
   return Error("no room on this node: ", placer.refusalOn(node)->details());
 }

@@ -193,14 +193,15 @@ void NodeAllocator::resizeTenant(Tenant& tenant, const NodeState& state) const {
 
 void NodeAllocator::replaceGrant(Tenant& tenant, const Tenant& next) const {
   files_.save(next);
+  const Tenant before = std::exchange(tenant, next);
   try {
     files_.writeGrantFiles(next);
   } catch (...) {
     // A restarted agent would write the grant from the record, with no check for room.
-    files_.save(tenant);
+    files_.save(before);
+    tenant = before;
     throw;
   }
-  tenant = next;
 }
 
 void NodeAllocator::releaseShrunk(const std::function<bool(const Owner&)>& hasShrunk) {

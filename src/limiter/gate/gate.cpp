@@ -29,9 +29,9 @@ bool isCollective(CUfunction function) {
 }  // namespace
 
 Gate::Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card)
-    : number_(number),
-      isMetering_(tightestOf(tenants).control != Control::Off),
-      env_(tenants, boardFolder, card) {
+    : env_(tenants, boardFolder, card),
+      number_(number),
+      isMetering_(tightestOf(tenants).control != Control::Off) {
   LaunchCache::enrol(number, env_.openBatches());
 }
 

@@ -88,6 +88,12 @@ class Gate {
     return cost.isSmall || (cost.isModest && mode().isOnlyReported);
   }
 
+  CardEnvironment env_;
+  LaunchPolicy<CardEnvironment> policy_{env_};
+  bool isStopped_ = false;
+  /// Guards the three above.
+  Mutex mutex_;
+
   const unsigned number_;
   const bool isMetering_;
   /// A call that waits for its kernel must not pass for a slow one.
@@ -97,11 +103,6 @@ class Gate {
   Mutex streamsMutex_;
   /// See waitPerClose.
   std::atomic<Nanos> waitingSaved_{};
-
-  Mutex mutex_;
-  CardEnvironment env_;
-  LaunchPolicy<CardEnvironment> policy_{env_};
-  bool isStopped_ = false;
 
   /// A copy of the policy's, for those that do not hold the lock.
   std::atomic<Mode> mode_{};

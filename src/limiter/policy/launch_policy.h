@@ -75,7 +75,7 @@ class LaunchPolicy {
 
  private:
   using Kind = Verdict::Kind;
-  using Reason = typename Turn<Env>::Reason;
+  using Reason = Turn<Env>::Reason;
   using Excludes = Activity::Excludes;
 
   /// How often work is looked at when nobody is waiting for its end.
