@@ -35,16 +35,14 @@ int demo(bool simulate) {
 
   fmt::print("\nThree programs at once, each of which would keep the card busy:\n");
   std::fflush(stdout);
-  const double bare = lab.bareRate("busy", "1ms");
-  constexpr std::array kShares{20, 30, 50};
-  Crowd crowd(lab);
-  for (const int share : kShares) {
-    crowd.addBusy(lab.underRun({"--compute", std::to_string(share)}), "1ms");
+  std::vector<Member> members;
+  for (const unsigned share : {20, 30, 50}) {
+    members.push_back({lab.underRun({"--compute", std::to_string(share)}), "1ms", share});
   }
-  const std::vector<Crowd::Times> times = crowd.run(kDuration);
-  for (size_t i = 0; i < kShares.size(); ++i) {
+  const std::vector<double> speeds = speedsOf(lab, members, kDuration);
+  for (size_t i = 0; i < members.size(); ++i) {
     fmt::print("  tranche run --compute {0}    asked {0}%, got {1:.1f}% of its speed alone\n",
-               kShares[i], percentDelivered(times[i], bare, kDuration));
+               members[i].share, speeds[i]);
   }
   return 0;
 }
