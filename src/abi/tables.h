@@ -47,16 +47,18 @@ struct NvmlTable {
   static constexpr const char* kLibrary = "libnvidia-ml.so.1";
   static constexpr nvmlReturn_t kMissing = NVML_ERROR_FUNCTION_NOT_FOUND;
 
-  TRANCHE_NVML_CALLS(TRANCHE_ENTRY)
-
-  template <typename Finder>
-  void bindAll(Finder find){TRANCHE_NVML_CALLS(TRANCHE_BIND)}
-
   /// Older drivers have only the second version, whose rows are the same.
   nvmlReturn_t listProcesses(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* rows) const {
     return nvmlDeviceGetComputeRunningProcesses_v3
                ? nvmlDeviceGetComputeRunningProcesses_v3(device, count, rows)
                : nvmlDeviceGetComputeRunningProcesses_v2(device, count, rows);
+  }
+
+  TRANCHE_NVML_CALLS(TRANCHE_ENTRY)
+
+  template <typename Finder>
+  void bindAll(Finder find) {
+    TRANCHE_NVML_CALLS(TRANCHE_BIND)
   }
 };
 
