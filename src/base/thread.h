@@ -14,7 +14,7 @@ inline const void* thisThread() {
 
 using PthreadCreate = decltype(&pthread_create);
 
-/// Runs `object.run()` on a thread that no signal of the program's can land on.
+/// Runs `object.run()` on a detached thread that no signal of the program's can land on.
 template <typename Runnable>
 bool startQuietThread(PthreadCreate create, Runnable& object) {
   sigset_t all;
@@ -26,8 +26,12 @@ bool startQuietThread(PthreadCreate create, Runnable& object) {
     static_cast<Runnable*>(erased)->run();
     return nullptr;
   };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread{};
-  const bool started = create(&thread, nullptr, run, &object) == 0;
+  const bool started = create(&thread, &attributes, run, &object) == 0;
+  pthread_attr_destroy(&attributes);
   sigprocmask(SIG_SETMASK, &previous, nullptr);
   return started;
 }

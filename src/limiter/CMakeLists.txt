@@ -13,8 +13,8 @@ tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   metering/event_clock.cpp metering/interference.cpp metering/kernel_role.cpp metering/meter.cpp
   policy/fair_queue.cpp policy/neighbours.cpp
   gate/gate.cpp
-  swap/card_room.cpp swap/evictor.cpp swap/host_memory.cpp swap/ipc.cpp swap/moves.cpp
-  swap/pass.cpp swap/piece.cpp swap/pieces.cpp swap/planner.cpp swap/ranges.cpp
+  swap/card_room.cpp swap/evictor.cpp swap/host_copy.cpp swap/host_memory.cpp swap/ipc.cpp
+  swap/moves.cpp swap/pass.cpp swap/piece.cpp swap/pieces.cpp swap/planner.cpp swap/ranges.cpp
   swap/swap_state.cpp swap/waiter.cpp
   process/allocations.cpp process/card.cpp process/cards.cpp process/code.cpp
   process/context_life.cpp process/contexts.cpp process/graph_contents.cpp

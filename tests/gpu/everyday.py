@@ -24,7 +24,7 @@ import sys
 import tempfile
 import time
 
-import psutil
+from workers import pin
 
 HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager")
 MEMORY_CAP = 7 << 30
@@ -55,13 +55,6 @@ class Worker:
             stderr=stderr,
             text=True,
         )
-
-    def pin(self, cores):
-        """Moves all of its threads, and those of a DataLoader's workers."""
-        main = psutil.Process(self.process.pid)
-        for thread in (each for process in (main, *main.children()) for each in process.threads()):
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread.id, cores)
 
     def order(self, *words):
         print(json.dumps(words), file=self.process.stdin, flush=True)
@@ -154,7 +147,7 @@ class Lab:
         cores = sorted(os.sched_getaffinity(0))
         each = max(len(cores) // max(len(workers), COPIES), 1)
         for place, worker in enumerate(workers):
-            worker.pin(cores[place * each % len(cores) :][:each])
+            pin(worker.process, cores[place * each % len(cores) :][:each])
         start = time.monotonic() + 0.06  # By then each has read its grant again.
         for worker in workers:
             worker.order("run", start, start + settling, start + settling + seconds)

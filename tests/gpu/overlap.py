@@ -38,17 +38,15 @@ def listed(numbers):
 
 
 class Bench(workers.Bench):
-    def loaded(self, jobs, *loads):
-        for job, load in zip(jobs, loads, strict=True):
-            job.tell("load", load)
-        for job in jobs:
-            job.answer()
-        return jobs
+    def __init__(self, tranche):
+        super().__init__(tranche)
+        self.speeds_alone = {}
 
     def alone(self, load):
-        speed = self.speeds(self.loaded([self.start()], load), SECONDS)[0]
-        self.close()
-        return speed
+        if load not in self.speeds_alone:
+            [self.speeds_alone[load]] = self.speeds(self.loaded([self.start()], load), SECONDS)
+            self.close()
+        return self.speeds_alone[load]
 
     def percents(self, jobs, alone):
         return [100 * speed / alone for speed in self.speeds(jobs, SECONDS)]
@@ -128,11 +126,16 @@ class Bench(workers.Bench):
             self.close()
 
     def outside(self):
-        alone = self.alone("matmul")
+        """With decoders, since a matmul loop's clock falls and rises with its neighbours' power."""
+        alone = self.alone("decoder")
         jobs = [self.start(*overlapping(20)) for _ in range(2)]
         jobs.append(self.start("--compute", "60", "--burst", "100"))
-        percent = self.percents(self.loaded(jobs, *["matmul"] * 3), alone)[-1]
+        self.loaded(jobs, *["decoder"] * 3)
+        undisturbed = sum(self.percents(jobs[:2], alone))
+        *clients, percent = self.percents(jobs, alone)
         self.judge(f"a share of 60 beside two clients: {percent:.1f}%", abs(percent - 60) <= 3)
+        percent = 100 * sum(clients) / undisturbed
+        self.judge(f"  the clients, with 20 each: {percent:.1f}%", abs(percent - 40) <= 3)
 
     def memory(self):
         """Its tests expect a cap of 4 GiB."""

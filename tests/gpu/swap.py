@@ -7,6 +7,7 @@ It needs a card of 80 GiB, and 64 GiB of the host's memory. It exits with 1 if a
 """
 
 import ctypes
+import os
 import statistics
 import sys
 import time
@@ -41,12 +42,12 @@ def time_checkpoint(pid):
 
 
 class Bench(workers.Bench):
-    def start_swapping(self, name, *flags):
-        return self.start("--name", name, "--memory", f"{SIZE + 3 * GIB}B", "--swap", *flags)
+    def start_swapping(self, name, size, *flags):
+        return self.start("--name", name, "--memory", f"{size + RESIDUE}B", "--swap", *flags)
 
     def leave_room(self, size):
         """Promises the rest of the card to a job that hardly uses it."""
-        self.start("--memory", f"{self.card()['memory_total_bytes'] - GIB - size}B").ask("hold", 1)
+        self.start("--memory", f"{self.card()['memory_total_bytes'] - size}B").ask("hold", 1)
 
     def await_pinning(self, name):
         deadline = time.monotonic() + 60
@@ -64,7 +65,7 @@ class Bench(workers.Bench):
             f"plain copy {plain:.3f} s; the driver's checkpoint {out:.1f} s out, {back:.1f} s back"
         )
 
-        jobs = {name: self.start_swapping(name) for name in ("cold", "warm")}
+        jobs = {name: self.start_swapping(name, SIZE) for name in ("cold", "warm")}
         for name, job in jobs.items():
             job.ask("hold", SIZE)
             if name == "warm":
@@ -84,24 +85,28 @@ class Bench(workers.Bench):
 
         # Whatever stays of the one that leaves would flatter the figure, so it is printed.
         self.leave_room(SIZE + 2 * RESIDUE)
-        exchanges = [job.ask("touch") for _ in range(4) for job in jobs.values()][2:]
+        exchanges = []
+        for job in [*jobs.values()] * 4:
+            time.sleep(0.2)  # The other one is then idle, and has no turn to finish.
+            exchanges.append(job.ask("touch"))
         moved = self.status_of("cold")["memory_swapped_bytes"]
-        ratio = statistics.median(exchanges) / (plain * moved / SIZE)
+        ratio = statistics.median(exchanges[2:]) / (plain * moved / SIZE)
         self.judge(
             f"exchange of {moved / GIB:.1f} GiB: {ratio:.2f} of its copy (1.6)", ratio <= 1.6
         )
         self.judge("data intact", all(job.ask("checksum") == checksum for job in jobs.values()))
 
     def resident(self):
-        for load in ("training", "generation", "jax-eager", "matmul"):
-            jobs = [self.start("--memory", "16Gi"), self.start("--memory", "16Gi", "--swap")]
-            for job in jobs:
-                job.tell("load", load)
-            for job in jobs:
-                job.answer()
-            rounds = [[self.speeds([job], 1)[0] for job in jobs] for _ in range(5)]
-            percent = statistics.median(100 * swaps / plain for plain, swaps in rounds)
-            self.judge(f"{load} while resident: {percent:.1f}% (98)", percent >= 98)
+        """Two processes of one job can differ in speed by 5%, so each side has several."""
+        cores = sorted(os.sched_getaffinity(0))[-4:]
+        for loads in (("training", "generation", "matmul"), ("jax-eager",)):
+            jobs = [self.start("--memory", "7Gi", *flags) for flags in ([], ["--swap"]) * 4]
+            for load in loads:
+                for job in self.loaded(jobs, *[load] * len(jobs)):
+                    workers.pin(job.process, cores)
+                speeds = [self.speeds([job], 0.3, warm_up=0.05)[0] for job in jobs * 4]
+                percent = 100 * sum(speeds[1::2]) / sum(speeds[::2])
+                self.judge(f"{load} while resident: {percent:.1f}% (98)", percent >= 98)
             self.close()
 
     def servers(self):
@@ -111,7 +116,7 @@ class Bench(workers.Bench):
         bare.close()
         self.leave_room(2 * size + 3 * RESIDUE)
         names = ["a", "b", "c"]
-        servers = [self.start_swapping(name) for name in names]
+        servers = [self.start_swapping(name, size) for name in names]
         for server in servers:
             server.ask("serve")
         answers, times = [], []
@@ -132,7 +137,8 @@ class Bench(workers.Bench):
         self.leave_room(SIZE + 3 * RESIDUE)
         shares = ("30", "70")
         jobs = [
-            self.start_swapping(share, "--compute", share, "--burst", "100") for share in shares
+            self.start_swapping(share, SIZE + GIB, "--compute", share, "--burst", "100")
+            for share in shares
         ]
         for job in jobs:
             job.ask("hold", SIZE)

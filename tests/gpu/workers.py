@@ -1,8 +1,9 @@
-"""What swap.py and overlap.py share: jobs that take orders, and the judging of their figures."""
+"""What the benchmarks here share: jobs that take orders, and the judging of their figures."""
 
 import argparse
 import contextlib
 import json
+import os
 import pathlib
 import subprocess
 import sys
@@ -10,6 +11,15 @@ import time
 import traceback
 
 import ordered_jobs
+import psutil
+
+
+def pin(process, cores):
+    """Moves all threads of a process, and those of its children."""
+    main = psutil.Process(process.pid)
+    for thread in (each for member in (main, *main.children()) for each in member.threads()):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, cores)
 
 
 class Worker:
@@ -66,6 +76,13 @@ class Bench(contextlib.ExitStack):
 
     def start_by(self, launcher):
         return self.enter_context(contextlib.closing(Worker(launcher)))
+
+    def loaded(self, jobs, *loads):
+        for job, load in zip(jobs, loads, strict=True):
+            job.tell("load", load)
+        for job in jobs:
+            job.answer()
+        return jobs
 
     def speeds(self, jobs, seconds, warm_up=0.3):
         start = time.monotonic() + 0.1

@@ -42,7 +42,7 @@ Result<> Card::arrive() {
   }
   if (!swap_.isOn) {
     awaitPromisedRoom(swap_, room_);
-  } else if (create == nullptr || !startQuietThread(create, evictor_) || !canSwap) {
+  } else if (!evictor_.start(create) || !canSwap) {
     tranche::report(Severity::Warning, "cannot start a thread, or cannot use the swap board in ",
                     Quoted{chain_.boardFolder()}, "; this job will not make way for others");
   }

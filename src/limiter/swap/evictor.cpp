@@ -1,6 +1,7 @@
 #include "limiter/swap/evictor.h"
 
 #include "limiter/log.h"
+#include "limiter/swap/host_copy.h"
 #include "limiter/swap/host_memory.h"
 
 namespace tranche {
@@ -28,6 +29,11 @@ Text<255> driverFailed(CUresult status) {
 Evictor::Evictor(SwapState& swap, CardRoom& room)
     : swap_(swap), room_(room), drainPatience_(kShortestDrain) {
   room.patience = kLeastPatience;
+}
+
+bool Evictor::start(PthreadCreate create) {
+  create_ = create;
+  return create != nullptr && startQuietThread(create, *this);
 }
 
 void Evictor::run() {
@@ -131,7 +137,7 @@ void Evictor::setLeaving(bool isLeaving) {
   swap_.refresh(room_);
 }
 
-/// Pinning takes ten times as long as copying, so an idle process does it ahead of need. It does so
+/// Pinning takes several times as long as copying, so an idle process does it ahead of need. It does so
 /// only with much of the host's memory to spare, and undoes it when little is left.
 Evictor::Errand Evictor::chooseChore(Nanos now) {
   if (now < nextChoreAt_ || Captures::isAnyOpen()) {
@@ -153,7 +159,10 @@ Evictor::Errand Evictor::chooseChore(Nanos now) {
 void Evictor::cover(bool isAsked) {
   const HostRoom room = roomOnHost();
   const uint64_t bytes = totals_.nextToCover;
-  void* copy = room.bytes() >= withMargin(totals_.uncovered) ? mapHostCopy(bytes) : nullptr;
+  // Ahead of need, one core is enough.
+  void* copy = room.bytes() >= withMargin(totals_.uncovered)
+                   ? mapHostCopy(bytes, isAsked ? create_ : nullptr)
+                   : nullptr;
   CUresult status = CUDA_ERROR_OUT_OF_MEMORY;
   if (copy != nullptr) {
     status = swap_.contexts.borrowOn(room_.account(), [&](CUcontext context) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/thread.h"
 #include "limiter/swap/swap_state.h"
 
 namespace tranche {
@@ -10,6 +11,8 @@ class Evictor {
  public:
   Evictor(SwapState& swap, CardRoom& room);
 
+  /// False if its thread cannot be started.
+  bool start(PthreadCreate create);
   void run();
   /// Call now and then from another thread. It keeps the entry fresh while this one is in a long
   /// call, so that the process is not taken to be stopped.
@@ -33,6 +36,7 @@ class Evictor {
 
   SwapState& swap_;
   CardRoom& room_;
+  PthreadCreate create_ = nullptr;
   Bell bell_;
   Pieces::Totals totals_;
   bool leftAsIdle_ = false;

@@ -1,7 +1,5 @@
 #include "limiter/swap/host_memory.h"
 
-#include <sys/mman.h>
-
 #include <array>
 
 #include "base/file.h"
@@ -84,23 +82,6 @@ HostRoom roomOnHost(std::string_view root) {
   const uint64_t onHost = times(
       figureIn(Path::of(root, "/proc/meminfo"), "MemAvailable:").value_or(kBeyondAnyCard), kKiB);
   return {onHost, roomInCgroups(root)};
-}
-
-void* mapHostCopy(uint64_t bytes) {
-  const KeepErrno keep;
-  void* copy = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) {
-    return nullptr;
-  }
-  for (const int advice : {MADV_DONTFORK, MADV_DONTDUMP, MADV_HUGEPAGE}) {
-    madvise(copy, bytes, advice);
-  }
-  // The driver would take these faults while it holds locks that the program's launches need.
-  constexpr uint64_t kSmallestPage = 4 * kKiB;
-  for (uint64_t offset = 0; offset < bytes; offset += kSmallestPage) {
-    static_cast<volatile char*>(copy)[offset] = 0;
-  }
-  return copy;
 }
 
 }  // namespace tranche

@@ -17,7 +17,4 @@ struct HostRoom {
 /// `root` is the folder that holds proc and sys. A file that cannot be read sets no limit.
 HostRoom roomOnHost(std::string_view root = "");
 
-/// Memory that is backed already, and that a forked child does not get. Null if there is none.
-void* mapHostCopy(uint64_t bytes);
-
 }  // namespace tranche

@@ -24,7 +24,7 @@ Pieces::Totals Pieces::totals(const Account& card) {
     totals.pinned += isCovered && mapping.piece->account == &card ? mapping.bytes : 0;
     if (isMovable(mapping, card)) {
       totals.movable += mapping.bytes;
-      totals.nextToCover = totals.uncovered == 0 && !isCovered ? mapping.bytes : totals.nextToCover;
+      totals.nextToCover += !isCovered && totals.nextToCover < kStep ? mapping.bytes : 0;
       totals.uncovered += isCovered ? 0 : mapping.bytes;
     }
   }
@@ -33,17 +33,21 @@ Pieces::Totals Pieces::totals(const Account& card) {
 
 CUresult Pieces::cover(const Account& card, CUcontext context, void* copy, uint64_t bytes) {
   const Lock lock(mutex_);
-  const Mapping* found = std::ranges::find_if(mappings_, [&](const Mapping& mapping) {
-    return isMovable(mapping, card) && mapping.piece->copy == nullptr && mapping.bytes == bytes;
+  chooseStep(bytes, [&](const Mapping& mapping) {
+    return isMovable(mapping, card) && mapping.piece->copy == nullptr;
   });
-  if (found == mappings_.end()) {
-    freePages(copy, bytes);
-    return CUDA_SUCCESS;
+  CUresult status = CUDA_SUCCESS;
+  uint64_t given = 0;
+  for (const Mapping* mapping : step_) {
+    mapping->piece->copy = static_cast<char*>(copy) + given;
+    given += mapping->bytes;
+    status = status == CUDA_SUCCESS ? mapping->piece->pin(context) : status;
+    if (status != CUDA_SUCCESS) {
+      mapping->piece->dropCopy();
+    }
   }
-  found->piece->copy = copy;
-  const CUresult status = found->piece->pin(context);
-  if (status != CUDA_SUCCESS) {
-    found->piece->dropCopy();
+  if (given < bytes) {
+    freePages(static_cast<char*>(copy) + given, bytes - given);
   }
   return status;
 }

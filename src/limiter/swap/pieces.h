@@ -25,7 +25,7 @@ class Pieces {
   struct Totals {
     uint64_t movable = 0;
     uint64_t pinned = 0;
-    /// The part of `movable` that has no copy yet, and the size of the first such piece.
+    /// The part of `movable` that has no copy yet, and the size of the next step of it.
     uint64_t uncovered = 0;
     uint64_t nextToCover = 0;
   };
@@ -63,7 +63,7 @@ class Pieces {
   uint64_t exportAt(CUdeviceptr address, int& descriptor);
 
   Totals totals(const Account& card);
-  /// Pins `copy` for a piece of that size that has none. Frees it if there is no such piece.
+  /// Divides `copy` among pieces that have none, and pins it. Frees what is left over.
   CUresult cover(const Account& card, CUcontext context, void* copy, uint64_t bytes);
   /// Frees the copies of pieces that are on the card.
   void uncover(const Account& card);
