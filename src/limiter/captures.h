@@ -59,8 +59,8 @@ class Captures {
     return addTo<&CudaTable::cuMemFreeAsync>(stream, address);
   }
 
-  /// Makes calls that wait for the current context or add to its default streams, in such a way
-  /// that no capture starts meanwhile. Empty if one is open.
+  /// Makes calls that could spoil a capture, such as a wait for the current context, in such a way
+  /// that none starts meanwhile. Empty if one is open.
   static std::optional<CUresult> whileNone(FunctionRef<CUresult(const CudaTable&)> calls) {
     ++adding;
     const std::optional<CUresult> status =

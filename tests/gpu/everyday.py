@@ -24,7 +24,7 @@ import sys
 import tempfile
 import time
 
-from workers import pin
+from workers import listed, pin
 
 HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager")
 MEMORY_CAP = 7 << 30
@@ -188,10 +188,6 @@ class Lab:
         return self.needs[load]
 
 
-def listed(numbers):
-    return "/".join(f"{number:.1f}" for number in numbers)
-
-
 def against_bare(lab, loads, variants):
     """`variants` maps a name to the limits, and to the targets for the sum and for the slowest."""
     alone = [lab.need(load)[0] for load in loads]
@@ -254,30 +250,31 @@ def shown_by_status(lab, loads):
 
 
 @contextlib.contextmanager
-def under_run(lab, load, flags, stderr=None):
-    worker = Worker({}, [lab.command, "run", *flags, "--"], stderr)
-    with worker.process:
-        worker.order("load", load)
-        worker.answer()
-        yield worker
+def under_run(lab, load, flags, count=1, stderr=None):
+    with contextlib.ExitStack() as running:
+        workers = [Worker({}, [lab.command, "run", *flags, "--"], stderr) for _ in range(count)]
+        for worker in workers:
+            running.enter_context(worker.process)
+            worker.order("load", load)
+        for worker in workers:
+            worker.answer()
+        yield workers
 
 
 def as_advised(lab, load):
-    bare = lab.prepare([load]).bare[0]
     with tempfile.TemporaryFile("w+") as report:
         # Without a cap, JAX would take most of the card from the other workers.
-        with under_run(lab, load, ["--observe", f"--memory={MEMORY_CAP}B"], report) as observed:
-            lab.run([observed], 5)
+        flags = ["--observe", f"--memory={MEMORY_CAP}B"]
+        with under_run(lab, load, flags, stderr=report) as observed:
+            lab.run(observed, 5)
         report.seek(0)
-        [flags] = re.findall(r"tranche run (--memory .*)", report.read())
-    with under_run(lab, load, flags.split()) as advised:
-        rates = [
-            lab.run([bare], lab.seconds) + lab.run([advised], lab.seconds)
-            for _ in range(lab.rounds)
-        ]
+        [advice] = re.findall(r"tranche run (--memory .*)", report.read())
+    with under_run(lab, load, advice.split(), COPIES) as advised:
+        pairs = list(zip(lab.prepare([load] * COPIES).bare, advised)) * lab.rounds
+        rates = [[lab.run([one], lab.seconds / 2, 0.1)[0] for one in pair] for pair in pairs]
     without, within = map(sum, zip(*rates))
     speed = 100 * within / without
-    yield "speed", speed >= 95, f"{speed:.1f}% of bare under {flags}"
+    yield "speed", speed >= 95, f"{speed:.1f}% of bare under {advice}"
 
 
 def short_steps(lab):

@@ -162,7 +162,7 @@ LOADS = {
     "matmul": lambda: matmuls(8192, 5),
     "short-steps": lambda: matmuls(4096, 10),
     "decoder": lambda: replayed_decoder(1024, 24, 8, 8),
-    "request": lambda: replayed_decoder(1024, 24, 8, 1),
+    "request": lambda: replayed_decoder(1024, 36, 8, 1),
 }
 WARM_UP_STEPS = 5
 TRACED_STEPS = 3

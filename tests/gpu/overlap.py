@@ -13,6 +13,7 @@ import tempfile
 import time
 
 import workers
+from workers import listed
 
 CONTROL = "nvidia-cuda-mps-control"
 SECONDS = 3
@@ -31,10 +32,6 @@ exec "$@"
 
 def overlapping(share, *flags):
     return ["--overlap", "--gpu", "0", "--memory", "8Gi", "--compute", str(share), *flags]
-
-
-def listed(numbers):
-    return ", ".join(f"{number:.1f}" for number in numbers)
 
 
 class Bench(workers.Bench):
@@ -85,31 +82,40 @@ class Bench(workers.Bench):
         percent = 100 * sum(ours) / by_hand
         self.judge(f"  {percent:.1f}% of the {by_hand:.1f} by hand (98)", percent >= 98)
 
-    def beside_loop(self, jobs, alone):
-        """The p99 of the first job's requests in ms, and the percent of the second job's speed."""
-        server, loop = self.loaded(jobs, "request", "matmul")
+    def latencies(self, server, seconds, loops=()):
+        """The median and the p99 of the server's requests in ms, and the speeds of the loops."""
         start = time.monotonic() + 0.1
-        loop.tell("run", start, start + 0.3, start + 0.3 + 3 * SECONDS)
-        times = server.ask("latencies", start + 0.3, start + 0.3 + 3 * SECONDS)
-        percent = 100 * loop.answer() / alone
+        for loop in loops:
+            loop.tell("run", start, start + 0.3, start + 0.3 + seconds)
+        times = server.ask("latencies", start + 0.3, start + 0.3 + seconds)
+        percentiles = statistics.quantiles(times, n=100, method="inclusive")
+        return 1000 * percentiles[49], 1000 * percentiles[98], *(loop.answer() for loop in loops)
+
+    def beside_loop(self, name, jobs):
+        """Returns the first job's p99, and the percent of the second job's speed."""
+        server, loop = self.loaded(jobs, "request", "matmul")
+        median, tail, speed = self.latencies(server, 3 * SECONDS, [loop])
         self.close()
-        return 1000 * statistics.quantiles(times, n=100)[98], percent
+        percent = 100 * speed / self.alone("matmul")
+        print(f"{name}: median {median:.2f} ms, p99 {tail:.2f}, and the loop at {percent:.1f}%")
+        return tail, percent
 
     def urgent(self):
-        print(f"a request alone: {1000 / self.alone('request'):.2f} ms")
-        alone = self.alone("matmul")
-        turns = [["--compute", "25", "--priority", "0"], ["--compute", "75", "--burst", "100"]]
-        for name, start in {
-            "time-slicing": lambda: [self.start(*flags) for flags in turns],
-            "MPS by hand": lambda: self.start_by_hand(25, 75),
-            "--overlap": lambda: [self.start(*overlapping(share)) for share in (25, 75)],
-        }.items():
-            tail, percent = self.beside_loop(start(), alone)
-            print(f"{name}: p99 {tail:.2f} ms, and the loop at {percent:.1f}%")
-        jobs = [self.start(*overlapping(25, "--priority", "0")), self.start(*overlapping(75))]
-        tail, percent = self.beside_loop(jobs, alone)
-        self.judge(f"--overlap --priority 0: p99 {tail:.2f} ms (3.0)", tail <= 3)
-        self.judge(f"  the loop at {percent:.1f}% (72)", percent >= 72)
+        median, tail = self.latencies(*self.loaded([self.start()], "request"), SECONDS)
+        print(f"a request alone: median {median:.2f} ms, p99 {tail:.2f}")
+        self.close()
+
+        def ours(share):
+            urgent = self.start(*overlapping(share, "--priority", "0"))
+            return [urgent, self.start(*overlapping(100 - share))]
+
+        turns = [["--compute", "40", "--priority", "0"], ["--compute", "60", "--burst", "100"]]
+        self.beside_loop("time-slicing at 40/60", [self.start(*flags) for flags in turns])
+        self.beside_loop("MPS by hand at 40/60", self.start_by_hand(40, 60))
+        self.beside_loop("--overlap at 25/75", ours(25))
+        tail, percent = self.beside_loop("--overlap at 40/60", ours(40))
+        self.judge(f"  its p99: {tail:.2f} ms (3.0)", tail <= 3)
+        self.judge(f"  its loop: {percent:.1f}% (72)", percent >= 72)
 
     def parts(self):
         alone = self.alone("matmul")
@@ -128,7 +134,7 @@ class Bench(workers.Bench):
     def outside(self):
         """With decoders, since a matmul loop's clock falls and rises with its neighbours' power."""
         alone = self.alone("decoder")
-        jobs = [self.start(*overlapping(20)) for _ in range(2)]
+        jobs = [self.start(*overlapping(20, "--name", name)) for name in ("stays", "ends")]
         jobs.append(self.start("--compute", "60", "--burst", "100"))
         self.loaded(jobs, *["decoder"] * 3)
         undisturbed = sum(self.percents(jobs[:2], alone))
@@ -136,6 +142,14 @@ class Bench(workers.Bench):
         self.judge(f"a share of 60 beside two clients: {percent:.1f}%", abs(percent - 60) <= 3)
         percent = 100 * sum(clients) / undisturbed
         self.judge(f"  the clients, with 20 each: {percent:.1f}%", abs(percent - 40) <= 3)
+        print(self.command("status").decode(), end="")
+        # It has no work on the card by now, so this risks no fault.
+        stop = subprocess.run([self.tranche, "stop", "ends"], capture_output=True, check=True)
+        [percent] = self.percents(jobs[:1], alone)
+        self.judge(
+            f"  one runs at {percent:.1f}% once the other is stopped {stop.stderr.decode()}",
+            percent >= undisturbed / 2 and not stop.stderr,
+        )
 
     def memory(self):
         """Its tests expect a cap of 4 GiB."""

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures swapping on an idle card, beside a plain copy and the driver's checkpoint.
 
-    tests/gpu/swap.py build/bin/tranche [--only moves|resident|servers|busy]
+    tests/gpu/swap.py build/bin/tranche [--only moves|resident|jax|servers|busy]
 
 It needs a card of 80 GiB, and 64 GiB of the host's memory. It exits with 1 if a target is missed.
 """
@@ -13,6 +13,7 @@ import sys
 import time
 
 import workers
+from workers import listed
 
 GIB = 1 << 30
 SIZE = 16 * GIB
@@ -96,18 +97,26 @@ class Bench(workers.Bench):
         )
         self.judge("data intact", all(job.ask("checksum") == checksum for job in jobs.values()))
 
-    def resident(self):
+    def compare_resident(self, loads, cap, copies):
         """Two processes of one job can differ in speed by 5%, so each side has several."""
         cores = sorted(os.sched_getaffinity(0))[-4:]
-        for loads in (("training", "generation", "matmul"), ("jax-eager",)):
-            jobs = [self.start("--memory", "7Gi", *flags) for flags in ([], ["--swap"]) * 4]
-            for load in loads:
-                for job in self.loaded(jobs, *[load] * len(jobs)):
-                    workers.pin(job.process, cores)
-                speeds = [self.speeds([job], 0.3, warm_up=0.05)[0] for job in jobs * 4]
-                percent = 100 * sum(speeds[1::2]) / sum(speeds[::2])
-                self.judge(f"{load} while resident: {percent:.1f}% (98)", percent >= 98)
-            self.close()
+        jobs = [self.start("--memory", cap, *flags) for flags in ([], ["--swap"]) * copies]
+        for load in loads:
+            for job in self.loaded(jobs, *[load] * len(jobs)):
+                workers.pin(job.process, cores)
+            speeds = [self.speeds([job], 0.3, warm_up=0.05)[0] for job in jobs * 4]
+            each = [statistics.mean(speeds[place :: len(jobs)]) for place in range(len(jobs))]
+            percents = [100 * speed / statistics.mean(each[::2]) for speed in each]
+            percent = statistics.mean(percents[1::2])
+            self.judge(f"{load} while resident: {percent:.1f}% (98)", percent >= 98)
+            print(f"  each: {listed(percents[1::2])}; without --swap: {listed(percents[::2])}")
+        self.close()
+
+    def resident(self):
+        self.compare_resident(["training", "generation", "matmul"], "7Gi", 4)
+
+    def jax(self):
+        self.compare_resident(["jax-eager"], "3Gi", 10)
 
     def servers(self):
         bare = self.start()
@@ -151,4 +160,4 @@ class Bench(workers.Bench):
 
 
 if __name__ == "__main__":
-    sys.exit(workers.main(Bench, ["moves", "resident", "servers", "busy"], __doc__))
+    sys.exit(workers.main(Bench, ["moves", "resident", "jax", "servers", "busy"], __doc__))

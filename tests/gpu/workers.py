@@ -14,6 +14,10 @@ import ordered_jobs
 import psutil
 
 
+def listed(numbers):
+    return "/".join(f"{number:.1f}" for number in numbers)
+
+
 def pin(process, cores):
     """Moves all threads of a process, and those of its children."""
     main = psutil.Process(process.pid)
@@ -26,6 +30,7 @@ class Worker:
     def __init__(self, launcher):
         self.process = subprocess.Popen(
             [*launcher, sys.executable, ordered_jobs.__file__],
+            env=os.environ | {"PYTHONHASHSEED": "0"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,5 +1,6 @@
 #include "limiter/memory/pools.h"
 
+#include "limiter/captures.h"
 #include "state/units.h"
 
 namespace tranche {
@@ -58,8 +59,13 @@ CUmemoryPool Pools::current(CUdevice device) {
 }
 
 uint64_t Pools::refresh(CUmemoryPool pool) {
-  if (lastSeen_.load(std::memory_order_relaxed) ==
-      hashPair(bitsOf(pool), attribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 0))) {
+  // Each allocation asks this, and is spared the two changes of capture mode.
+  cuuint64_t bytes = 0;
+  auto ask = [&](const CudaTable& driver) {
+    return driver.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  };
+  if (Captures::whileNone(ask) == CUDA_SUCCESS &&
+      lastSeen_.load(std::memory_order_relaxed) == hashPair(bitsOf(pool), bytes)) {
     return 0;
   }
   const Lock lock(mutex_);
