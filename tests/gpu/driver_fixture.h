@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "loads/gpu.h"
 #include "state/units.h"
 
 namespace tranche::loads {
 
-/// NVML's figures for the first card, on which this is the only process.
+/// NVML's figures for the first card, on which this is the only process but for a server of MPS.
 class Nvml {
  public:
   Nvml() {
@@ -25,10 +27,10 @@ class Nvml {
   }
 
   uint64_t usedByProcess() const {
-    nvmlProcessInfo_t process{};
-    unsigned count = 1;
-    EXPECT_EQ(calls_.listProcesses(device_, &count, &process), NVML_SUCCESS);
-    return process.usedGpuMemory;
+    std::array<nvmlProcessInfo_t, 2> rows{};
+    unsigned count = rows.size();
+    EXPECT_EQ(calls_.listProcesses(device_, &count, rows.data()), NVML_SUCCESS);
+    return rows[0].usedGpuMemory + rows[1].usedGpuMemory;
   }
 
  private:

@@ -186,6 +186,16 @@ TEST_F(UnderCap, ExportedMemoryCountsOnceWhileAnythingHoldsIt) {
   EXPECT_EQ(tryAllocation(kLarge), CUDA_SUCCESS);
 }
 
+TEST_F(UnderCap, ALibraryMustFitAgainInTheNextContext) {
+  CUkernel kernel = kernelOf(loadLibrary(globalsPtx(1536 * kMiB)));
+  CUfunction function = nullptr;
+  ASSERT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_SUCCESS);
+  check(cu.cuDevicePrimaryCtxReset_v2(0));
+  const Gpu next;
+  Gpu::allocate(kLarge);
+  EXPECT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
 TEST_F(UnderCap, ALibraryFarPastTheCapStaysRefusedAndItsMemoryComesBack) {
   const Nvml nvml;
   Gpu::allocate(kLarge);

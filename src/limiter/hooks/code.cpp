@@ -50,14 +50,15 @@ template <typename Handle>
 CUresult use(const Call& call, auto... arguments) {
   const Handle handle = std::get<Handle>(std::tuple(arguments...));
   Images& images = call.process.images;
-  return images.isEvicted(handle) ? CUDA_ERROR_OUT_OF_MEMORY
-                                  : inCurrentContext(call, [&](Context& context) {
-                                      if constexpr (std::is_same_v<Handle, CUkernel>) {
-                                        return images.useKernel(context, handle, call.proceed);
-                                      } else {
-                                        return images.useLibrary(context, handle, call.proceed);
-                                      }
-                                    });
+  return images.isEvicted(handle)
+             ? CUDA_ERROR_OUT_OF_MEMORY
+             : inCurrentContext(call, [&](Context& context) {
+                 if constexpr (std::is_same_v<Handle, CUkernel>) {
+                   return call.process.code.useKernel(context, handle, call.proceed);
+                 } else {
+                   return images.useLibrary(context, handle, call.proceed);
+                 }
+               });
 }
 
 CUresult getKernel(const Call& call, CUkernel* kernel, CUlibrary library, const char* /*name*/) {

@@ -1,6 +1,5 @@
 #include "limiter/process/code.h"
 
-#include "limiter/metering/kernel_role.h"
 #include "limiter/process/heap.h"
 #include "state/units.h"
 
@@ -105,11 +104,27 @@ CUresult Code::run(Context& context, const Needs& needs, DriverCall call) {
   chargeContext(context, stacks + (tookHeap ? roundUp(context.pendingHeap.exchange(0), kMiB) : 0));
   memory.pools().refreshAll();
   claim.settle({});
-  memory.correct();
+  if (!needs.waitsForHost) {
+    memory.correct();
+  }
   return status;
 }
 
-CUresult Code::launch(Context& context, CUfunction function, DriverCall call) {
+CUresult Code::useKernel(Context& context, CUkernel kernel, DriverCall call) {
+  // No queue has this address, so the proof is not taken for that of a launch.
+  const uint64_t place = bitsOf(&context);
+  if (isProven(kernel, place)) {
+    return call();
+  }
+  const CUresult status = images_.useKernel(context, kernel, call);
+  if (status == CUDA_SUCCESS) {
+    prove(kernel, place);
+  }
+  return status;
+}
+
+CUresult Code::launch(Context& context, const KernelLaunch& kernel, DriverCall call) {
+  CUfunction function = kernel.function;
   const uint64_t key = hashPair(bitsOf(function), bitsOf(&context));
   bool isKnown = false;
   {
@@ -120,9 +135,12 @@ CUresult Code::launch(Context& context, CUfunction function, DriverCall call) {
     return call();
   }
   tags_[slotOf(function)] = static_cast<uint32_t>(hashText(nameOf(function)));
-  uint64_t stackBytes = 0;
-  CUresult status = findStackBytes(context, function, stackBytes);
-  status = status == CUDA_SUCCESS ? run(context, {{&function, 1}, stackBytes}, call) : status;
+  Needs needs{{&function, 1}};
+  CUresult status = findStackBytes(context, function, needs.stackBytes);
+  if (status == CUDA_SUCCESS) {
+    needs.waitsForHost = roleOf(kernel) == KernelRole::WaitsForHost;
+    status = run(context, needs, call);
+  }
   if (status == CUDA_SUCCESS) {
     const Lock lock(mutex_);
     launched_[key] = true;

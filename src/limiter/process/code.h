@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/flat_map.h"
+#include "limiter/metering/kernel_role.h"
 #include "limiter/metering/launch_cache.h"
 #include "limiter/process/images.h"
 
@@ -21,6 +22,8 @@ class Code {
     /// For each thread.
     uint64_t stackBytes = 0;
     uint64_t otherBytes = 0;
+    /// It holds its stream until the host has queued more, so the host must not stop to read NVML.
+    bool waitsForHost = false;
   };
 
   explicit Code(Images& images) : images_(images) {}
@@ -45,7 +48,10 @@ class Code {
   /// The same, for the handles of functions.
   void forgetLaunches();
 
-  CUresult launch(Context& context, CUfunction function, DriverCall call);
+  CUresult launch(Context& context, const KernelLaunch& kernel, DriverCall call);
+  /// Images::useKernel, with no lock from the second time on. PyTorch asks about its kernels a
+  /// thousand times in a step of training.
+  CUresult useKernel(Context& context, CUkernel kernel, DriverCall call);
 
   /// From the function's name, as of its first launch. The driver gives the address of a function
   /// that was unloaded to another, which must not be taken to cost the same.

@@ -49,7 +49,7 @@ CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstrea
   if (context == nullptr) {
     return call();
   }
-  const CUresult status = process.code.launch(*context, function, launch);
+  const CUresult status = process.code.launch(*context, kernel, launch);
   if (status == CUDA_SUCCESS) {
     process.code.prove(function, place);
   }
