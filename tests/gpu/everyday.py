@@ -30,7 +30,7 @@ HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager
 MEMORY_CAP = 7 << 30
 PATIENCE_SECONDS = 180
 SETTLING_SECONDS = 0.2
-# Two processes of one job can differ in speed by 5%, so a small case goes round this many.
+# Two processes of one job can differ in speed by 5%, so a case goes round up to this many sets.
 COPIES = 4
 
 
@@ -42,6 +42,11 @@ class Limits:
 
 def capped(percent):
     return Limits(percent, percent)
+
+
+def team_for(load):
+    """The framework, and how many of its workers run on each side."""
+    return ("jax", 4) if load.startswith("jax") else ("torch", 8)
 
 
 class Worker:
@@ -123,7 +128,7 @@ class Lab:
             worker.process.wait()
 
     def prepare(self, loads):
-        framework, size = ("jax", 4) if loads[0].startswith("jax") else ("torch", 8)
+        framework, size = team_for(loads[0])
         if framework != self.framework:
             self.close()
             self.team, self.framework = Team(self, framework, size), framework
@@ -163,7 +168,7 @@ class Lab:
     def compare(self, loads, variants):
         """The jobs' rates with no limiter, and then under each variant's limits."""
         count = len(loads)
-        copies = max(COPIES // count, 1)
+        copies = min(team_for(loads[0])[1] // count, COPIES)
         team = self.prepare(loads * copies)
         rounds = []
         for number in range(self.rounds):
