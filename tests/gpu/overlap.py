@@ -103,7 +103,8 @@ class Bench(workers.Bench):
         return tail, percent
 
     def urgent(self):
-        median, tail = self.latencies(*self.loaded([self.start()], "request"), SECONDS)
+        [server] = self.loaded([self.start()], "request")
+        median, tail = self.latencies(server, SECONDS)
         print(f"a request alone: median {median:.2f} ms, p99 {tail:.2f}")
         self.close()
 

@@ -137,8 +137,8 @@ void Evictor::setLeaving(bool isLeaving) {
   swap_.refresh(room_);
 }
 
-/// Pinning takes several times as long as copying, so an idle process does it ahead of need. It does so
-/// only with much of the host's memory to spare, and undoes it when little is left.
+/// Pinning takes several times as long as copying, so an idle process does it ahead of need. It
+/// does so only with much of the host's memory to spare, and undoes it when little is left.
 Evictor::Errand Evictor::chooseChore(Nanos now) {
   if (now < nextChoreAt_ || Captures::isAnyOpen()) {
     return Errand::Rest;

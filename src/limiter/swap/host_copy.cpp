@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/mutex.h"
 #include "base/keep_errno.h"
+#include "base/mutex.h"
 #include "state/units.h"
 
 namespace tranche {
