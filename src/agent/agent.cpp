@@ -232,8 +232,7 @@ void Agent::keepHouse(const std::stop_token& stop) {
     if (comesDue(nextSetup, isOpen_ ? kAuditInterval : kClosedInterval)) {
       attempt([&] { refreshSetup(); });
     }
-    attempt(
-        [&] { allocator_.read([&](const NodeState& state) { mps_.tend(state, Clock::now()); }); });
+    attempt([&] { mps_.tend(allocator_.read(MpsDemand::of), Clock::now()); });
     attempt([&] { refreshCards(); });
     const bool audits = comesDue(nextAudit, kAuditInterval);
     // Every tenant is gone through when the state has changed, and with each audit for what failed.

@@ -18,7 +18,9 @@ class MpsNode : public AllocatorRig, public testing::Test {
   void setMode(std::string_view mode) {
     allocator->updateFacts([&](NodeFacts& facts) { facts.discovery.gpus[1].card.mode = mode; });
   }
-  void tendAt(std::chrono::seconds time) { watch->tend(allocator->snapshot(), start_ + time); }
+  void tendAt(std::chrono::seconds time) {
+    watch->tend(allocator->read(MpsDemand::of), start_ + time);
+  }
 
   static PodJson clientPod() { return sharePod("a", 3000, 25).annotate(kube::kMode, "mps"); }
   mps::Folder folder() const {

@@ -12,35 +12,40 @@ constexpr std::chrono::seconds kStartOfMps{10};
 /// How long before the kubelet's SIGKILL a pod loses the card. Until then it may save its work.
 constexpr std::chrono::seconds kBeforeKill{2};
 
-const Owner* overlappingOwnerOf(const Tenant& tenant) {
-  return tenant.owner && tenant.owner->terms.overlaps ? &*tenant.owner : nullptr;
+std::optional<std::chrono::seconds> gracePeriodOf(const kube::PodRef& pod, const NodeState& state) {
+  if (const LocalPod* local = state.livePod(pod.uid)) {
+    return local->pod.gracePeriod;
+  }
+  return state.isListed ? std::optional(0s) : std::nullopt;
 }
 
 }  // namespace
 
-void MpsWatch::tend(const NodeState& state, Clock::time_point now) {
-  // Only a node that is set up for MPS gets new clients.
-  if (hasAsked_ && cards_.empty() && !isSetUp_) {
-    return;
-  }
-  std::set<std::string> wanted;
+MpsDemand MpsDemand::of(const NodeState& state) {
+  MpsDemand demand;
   for (const Gpu& gpu : state.discovery.gpus) {
     if (gpu.runsMps()) {
-      wanted.insert(gpu.card.uuid);
+      demand.cards.insert(gpu.card.uuid);
     }
   }
-  // The card may have been given another mode since.
   for (const auto& [id, tenant] : state.tenants) {
-    if (const Owner* owner = overlappingOwnerOf(tenant)) {
-      wanted.insert(owner->booking.front().uuid);
+    if (const std::optional<Owner>& owner = tenant.owner; owner && owner->terms.overlaps) {
+      const std::string& card = owner->booking.front().uuid;
+      // The card may have been given another mode since.
+      demand.cards.insert(card);
+      demand.clients[id] = {owner->pod, owner->container, card, gracePeriodOf(owner->pod, state)};
     }
   }
-  askFor(wanted, now);
+  return demand;
+}
+
+void MpsWatch::tend(const MpsDemand& demand, Clock::time_point now) {
+  askFor(demand.cards, now);
   for (auto& [uuid, card] : cards_) {
     checkDaemon(uuid, card, now);
-    reportFaults(uuid, card, state);
+    reportFaults(uuid, card, demand);
   }
-  endDeletedPods(state, now);
+  endDeletedPods(demand, now);
 }
 
 bool MpsWatch::isServed(const std::string& uuid) const {
@@ -82,7 +87,7 @@ void MpsWatch::checkDaemon(const std::string& uuid, Card& card, Clock::time_poin
   }
 }
 
-void MpsWatch::reportFaults(const std::string& uuid, Card& card, const NodeState& state) const {
+void MpsWatch::reportFaults(const std::string& uuid, Card& card, const MpsDemand& demand) const {
   std::vector<mps::Fault> faults = folderOf(uuid).faults();
   for (const mps::Fault& fault : faults) {
     if (contains(card.reported, fault)) {
@@ -91,13 +96,12 @@ void MpsWatch::reportFaults(const std::string& uuid, Card& card, const NodeState
     const std::string topic = fmt::format("{} {}", uuid, fault.time);
     std::vector<std::string> pods;
     for (const std::string& id : fault.tenants) {
-      if (const auto tenant = state.tenants.find(id);
-          tenant != state.tenants.end() && tenant->second.owner) {
-        const Owner& owner = *tenant->second.owner;
-        pods.push_back(owner.pod.fullName());
-        events_.warn(owner.pod, "GpuMpsFault",
-                     fmt::format("container {} lost its work on card {}, since {}", owner.container,
-                                 uuid, fault.cause),
+      if (const auto found = demand.clients.find(id); found != demand.clients.end()) {
+        const MpsDemand::Client& client = found->second;
+        pods.push_back(client.pod.fullName());
+        events_.warn(client.pod, "GpuMpsFault",
+                     fmt::format("container {} lost its work on card {}, since {}",
+                                 client.container, uuid, fault.cause),
                      topic + id);
       }
     }
@@ -114,21 +118,18 @@ void MpsWatch::reportFaults(const std::string& uuid, Card& card, const NodeState
 }
 
 /// Like the kubelet, this counts the grace period from when it learns of the deletion.
-void MpsWatch::endDeletedPods(const NodeState& state, Clock::time_point now) {
-  std::erase_if(endsAt_, [&](const auto& entry) { return !state.tenants.contains(entry.first); });
-  for (const auto& [id, tenant] : state.tenants) {
-    const Owner* owner = overlappingOwnerOf(tenant);
-    const LocalPod* local = owner != nullptr ? state.livePod(owner->pod.uid) : nullptr;
-    if (owner == nullptr || (local != nullptr ? !local->pod.gracePeriod : !state.isListed)) {
+void MpsWatch::endDeletedPods(const MpsDemand& demand, Clock::time_point now) {
+  std::erase_if(endsAt_, [&](const auto& entry) { return !demand.clients.contains(entry.first); });
+  for (const auto& [id, client] : demand.clients) {
+    if (!client.gracePeriod) {
       continue;
     }
-    const Clock::time_point due =
-        local != nullptr ? now + *local->pod.gracePeriod - kBeforeKill : now;
+    const Clock::time_point due = now + *client.gracePeriod - kBeforeKill;
     std::optional<Clock::time_point>& endsAt = endsAt_.try_emplace(id, due).first->second;
     // A second deletion may shorten the period.
     endsAt = endsAt ? std::min(*endsAt, due) : endsAt;
     if (endsAt && now >= *endsAt) {
-      const fs::path request = folderOf(owner->booking.front().uuid).endings() / id;
+      const fs::path request = folderOf(client.card).endings() / id;
       endsAt = File::openOrCreate(request.c_str(), S_IRUSR | S_IWUSR) ? std::nullopt : endsAt;
     }
   }
