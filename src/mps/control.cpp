@@ -47,16 +47,11 @@ Control::Control(fs::path program, const fs::path& pipeFolder, Variables variabl
   variables_["CUDA_MPS_PROTOCOL_VERSION"] = "2";
 }
 
-bool Control::isAbsent() const {
-  const Result<std::string> answer = ask("get_server_list", usualDeadline());
-  return !answer && mentions(answer.error().message(), "Cannot find");
-}
-
 Result<bool> Control::startDaemon(const std::string& card, const fs::path& logFolder,
                                   Users users) const {
   // A program that does not know a flag ignores all of them, and succeeds if a daemon runs.
-  if (!isAbsent()) {
-    const Result<std::vector<Server>> running = servers();
+  if (const Result<std::vector<Server>> running = servers();
+      running || !meansNoDaemon(running.error())) {
     return running ? Result<bool>(false) : running.error();
   }
   Variables settings = variables_;
@@ -105,6 +100,10 @@ Result<std::vector<Server>> Control::servers() const {
     found.push_back({pid, mentions(*status, "FAULT"), pidsIn(*clients)});
   }
   return found;
+}
+
+bool Control::meansNoDaemon(const Error& failure) {
+  return mentions(failure.message(), "Cannot find");
 }
 
 void Control::shutDown(const Server& server) const {

@@ -28,8 +28,6 @@ class Control {
 
   enum class Users { One, All };
 
-  /// False also if a daemon is there, and is slow to answer.
-  bool isAbsent() const;
   /// Returns whether it was not running already. Only root can start one for all users.
   Result<bool> startDaemon(const std::string& card, const fs::path& logFolder, Users users) const;
   /// Also ends the servers, within a few seconds.
@@ -37,6 +35,8 @@ class Control {
 
   /// Fails if no daemon answers.
   Result<std::vector<Server>> servers() const;
+  /// Whether that failure means that there is no daemon, and not that it is slow to answer.
+  static bool meansNoDaemon(const Error& failure);
   void shutDown(const Server& server) const;
   /// Takes the chosen clients' work off the card, after which they can be killed without harm to
   /// the others. Their CUDA calls fail from then on.

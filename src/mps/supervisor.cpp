@@ -80,7 +80,7 @@ void Supervisor::tend() {
 void Supervisor::inspect() {
   const Result<std::vector<Server>> servers = setup_.control.servers();
   if (!servers) {
-    if (setup_.control.isAbsent()) {
+    if (Control::meansNoDaemon(servers.error())) {
       noteFault("the MPS daemon ended");
       clients_.clear();
       startDaemon();
