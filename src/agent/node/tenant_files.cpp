@@ -66,35 +66,18 @@ bool cutBack(const fs::path& path, uint64_t bytes) {
   return file && ftruncate(file.get(), std::min(facts.st_size, static_cast<off_t>(bytes))) == 0;
 }
 
-/// Whether a tenant's folder has nothing to trim, as is nearly always so. It makes few calls, and
-/// none with a whole path, since it is asked of every tenant at each audit.
-bool isTidy(const fs::path& own, const Owner& owner) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(own.c_str()), closedir);
-  const int descriptor = folder ? dirfd(folder.get()) : -1;
-  if (descriptor < 0) {
-    return false;
+/// How large the library makes this file of a tenant's folder, if it uses one of that name.
+std::optional<uint64_t> bytesAllowed(std::string_view name, const Owner& owner) {
+  if (name == kLedgerName) {
+    return sizeof(LedgerLayout);
   }
-  const auto isBoard = [&](std::string_view name) {
-    return std::ranges::any_of(owner.booking, [&](const placement::CardBooking& onCard) {
-      const CardId card = CardId::parse(onCard.uuid).value_or(CardId{});
-      return Board("", card).path().view().substr(1) == name ||
-             SwapBoard("", card).path().view().substr(1) == name;
-    });
-  };
-  while (const dirent* entry = readdir(folder.get())) {
-    const std::string_view name = entry->d_name;
-    if (name == "." || name == "..") {
-      continue;
-    }
-    struct stat facts {};
-    if ((name != kLedgerName && !isBoard(name)) ||
-        fstatat(descriptor, entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !S_ISREG(facts.st_mode) ||
-        isTooLarge(facts, name == kLedgerName ? sizeof(LedgerLayout) : kBoardBytes)) {
-      return false;
-    }
-  }
-  return true;
+  const bool isBoard =
+      std::ranges::any_of(owner.booking, [&](const placement::CardBooking& onCard) {
+        const CardId card = CardId::parse(onCard.uuid).value_or(CardId{});
+        return Board("", card).path().view().substr(1) == name ||
+               SwapBoard("", card).path().view().substr(1) == name;
+      });
+  return isBoard ? std::optional(kBoardBytes) : std::nullopt;
 }
 
 /// Anyone can make things in /dev/shm, so the folder there must prove to be ours.
@@ -219,30 +202,36 @@ std::vector<std::string> TenantFiles::mendBoards() const {
   return grown;
 }
 
+/// It runs for every tenant at each audit, so a tidy folder costs one call with a whole path.
 bool TenantFiles::trim(const std::string& id, const Owner& owner) const {
   const fs::path own = ownFolder(id);
-  if (isTidy(own, owner)) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(own.c_str()), closedir);
+  const int descriptor = folder ? dirfd(folder.get()) : -1;
+  if (descriptor < 0) {
     return false;
   }
-  std::set<fs::path> links;
-  for (const placement::CardBooking& onCard : owner.booking) {
-    links.merge(boardsOf(CardId::parse(onCard.uuid).value_or(CardId{}), own));
-  }
-  bool heldMore = false;
-  for (const fs::path& entry : entriesOf(own)) {
-    std::error_code error;
-    const bool isPlain = fs::is_regular_file(fs::symlink_status(entry, error));
-    if (isPlain && entry.filename() == kLedgerName) {
-      heldMore |= cutBack(entry, sizeof(LedgerLayout));
-    } else if (isPlain && links.contains(entry)) {
-      // Any tenant of the card may have written there.
-      cutBack(entry, kBoardBytes);
-    } else {
-      fs::remove_all(entry, error);
-      heldMore = true;
+  std::vector<fs::path> strays;
+  bool hasLedgerGrown = false;
+  while (const dirent* entry = readdir(folder.get())) {
+    const std::string_view name = entry->d_name;
+    if (name == "." || name == "..") {
+      continue;
+    }
+    const std::optional<uint64_t> bytes = bytesAllowed(name, owner);
+    struct stat facts {};
+    if (!bytes || fstatat(descriptor, entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(facts.st_mode)) {
+      strays.push_back(own / name);
+    } else if (isTooLarge(facts, *bytes)) {
+      // Any tenant of the card may have written to a board.
+      hasLedgerGrown |= cutBack(own / name, *bytes) && name == kLedgerName;
     }
   }
-  return heldMore;
+  for (const fs::path& stray : strays) {
+    std::error_code error;
+    fs::remove_all(stray, error);
+  }
+  return hasLedgerGrown || !strays.empty();
 }
 
 bool TenantFiles::isShortOfRoom() const {
