@@ -16,7 +16,7 @@ std::optional<std::chrono::seconds> gracePeriodOf(const kube::PodRef& pod, const
   if (const LocalPod* local = state.livePod(pod.uid)) {
     return local->pod.gracePeriod;
   }
-  return state.isListed ? std::optional(0s) : std::nullopt;
+  return state.isListed ? std::optional(std::chrono::seconds::zero()) : std::nullopt;
 }
 
 }  // namespace
