@@ -74,8 +74,8 @@ std::optional<uint64_t> bytesAllowed(std::string_view name, const Owner& owner) 
   const bool isBoard =
       std::ranges::any_of(owner.booking, [&](const placement::CardBooking& onCard) {
         const CardId card = CardId::parse(onCard.uuid).value_or(CardId{});
-        return Board("", card).path().view().substr(1) == name ||
-               SwapBoard("", card).path().view().substr(1) == name;
+        return std::ranges::any_of(boardsOf(card, ""),
+                                   [&](const fs::path& board) { return board.filename() == name; });
       });
   return isBoard ? std::optional(kBoardBytes) : std::nullopt;
 }
