@@ -15,8 +15,12 @@ inline const void* thisThread() {
 using PthreadCreate = decltype(&pthread_create);
 
 /// Runs `object.run()` on a detached thread that no signal of the program's can land on.
+/// False if none can be started, as when `create` is null.
 template <typename Runnable>
 bool startQuietThread(PthreadCreate create, Runnable& object) {
+  if (create == nullptr) {
+    return false;
+  }
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);

@@ -33,7 +33,7 @@ Result<> Card::arrive() {
                     "; the limits hold, but this job's share is not guaranteed");
   }
   const PthreadCreate create = findPthreadCreate();
-  if (create != nullptr && startQuietThread(create, *this)) {
+  if (startQuietThread(create, *this)) {
     // Registered after the driver's own handlers, this runs before them.
     abi::__cxa_atexit([](void* card) { static_cast<Card*>(card)->leave(); }, this, nullptr);
   } else {

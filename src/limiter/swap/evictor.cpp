@@ -33,7 +33,7 @@ Evictor::Evictor(SwapState& swap, CardRoom& room)
 
 bool Evictor::start(PthreadCreate create) {
   create_ = create;
-  return create != nullptr && startQuietThread(create, *this);
+  return startQuietThread(create, *this);
 }
 
 void Evictor::run() {

@@ -20,7 +20,7 @@ class Prefaulter {
   /// The calling thread does whatever no helper could be started for.
   void finish(PthreadCreate create) {
     constexpr uint64_t kMostThreads = 8;
-    const uint64_t threads = create == nullptr ? 1 : std::min(bytes_ / kChunk, kMostThreads);
+    const uint64_t threads = std::min(bytes_ / kChunk, kMostThreads);
     for (uint64_t helper = 1; helper < threads; ++helper) {
       ++running_;
       running_ -= startQuietThread(create, *this) ? 0 : 1;

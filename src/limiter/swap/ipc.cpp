@@ -179,8 +179,7 @@ uint64_t Ipc::listen() {
   File listener = makeSocket();
   const uint64_t server = freshRandom() | 1U;
   const SocketName name(server);
-  if (create == nullptr || listener.get() < 0 ||
-      bind(listener.get(), name.get(), name.length) != 0 ||
+  if (listener.get() < 0 || bind(listener.get(), name.get(), name.length) != 0 ||
       ::listen(listener.get(), SOMAXCONN) != 0) {
     return 0;
   }
