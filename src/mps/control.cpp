@@ -103,7 +103,7 @@ Result<std::vector<Server>> Control::servers() const {
 }
 
 bool Control::meansNoDaemon(const Error& failure) {
-  return mentions(failure.message(), "Cannot find");
+  return mentions(failure.message(), "Cannot find MPS control daemon");
 }
 
 void Control::shutDown(const Server& server) const {
