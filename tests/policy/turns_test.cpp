@@ -58,6 +58,53 @@ TEST(Turns, FollowTheSharesOnAHostWithNoIdleCore) {
   }
 }
 
+const Conditions kShortOfCpu{.from = 500ms, .to = 6s, .hogsPerCore = 2};
+
+Load tenKernelsAnd(const Load& wait) {
+  return [=](Program& program) {
+    for (int left = 10; left > 0; --left) {
+      program.launch(1ms, 0);
+    }
+    wait(program);
+  };
+}
+
+TEST(Turns, LoseNoMoreToHogsWhenJobsWaitForAnEventOrACopy) {
+  auto total = [](const Load& wait) {
+    const Load load = tenKernelsAnd(wait);
+    return sum(speeds(run(twentyThirtyFifty(load, load, load), kShortOfCpu)));
+  };
+  const double byStream = total([](Program& program) { program.synchronise(); });
+  EXPECT_NEAR(total([](Program& program) { program.await(program.mark()); }), byStream, 1.5);
+  EXPECT_NEAR(total([](Program& program) { program.copyToHost(false); }), byStream, 1.5);
+}
+
+TEST(Turns, DoNotSleepThroughWorkThatACallDoesNotWaitFor) {
+  std::vector<Nanos> forEvent;
+  std::vector<Nanos> forCopy;
+  const Load load = [&](Program& program) {
+    program.launch(1ms, 0);
+    const size_t early = program.mark();
+    tenKernelsAnd([&](Program&) {
+      const Nanos began = program.elapsed();
+      program.copyToHost(true);
+      forCopy.push_back(program.elapsed() - began);
+      program.await(early);
+      forEvent.push_back(program.elapsed() - began);
+      program.synchronise();
+    })(program);
+  };
+  run(twentyThirtyFifty(load, load, load), kShortOfCpu);
+  auto median = [](std::vector<Nanos>& times) {
+    // The first are from the runs alone.
+    times.erase(times.begin(), times.end() - 300);
+    std::ranges::sort(times);
+    return times[150];
+  };
+  EXPECT_LT(median(forCopy), 100us);
+  EXPECT_LT(median(forEvent), 3ms);
+}
+
 TEST(Turns, LetALightTenantInSoon) {
   EXPECT_THAT(speeds(run({{server(1, 1ms, 3170us), capped(30)}, {kBusy, capped(60)}}, kLongRun)),
               ElementsAre(isBetween(88, 95), DoubleNear(60, 2)));

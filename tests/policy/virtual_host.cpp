@@ -22,6 +22,9 @@ constexpr Nanos kQueryCall = 1us;
 /// A kernel on an idle stream starts this much later than an event would fire.
 constexpr Nanos kLaunchLatency = 900ns;
 constexpr size_t kDriverQueue = 1020;
+/// Memory on the host, which holds its own type.
+constexpr unsigned kPinned = CU_MEMORYTYPE_HOST;
+constexpr unsigned kPageable = 0;
 
 class Process : public Program {
  public:
@@ -71,14 +74,23 @@ class Process : public Program {
   }
 
   void synchronise() override {
-    auto call = [&] {
-      for (spin(kQueryCall); !stream_.ops.empty();) {
-        spin(std::clamp<Nanos>(stream_.queuedWork, 10us, 1ms));
-      }
-      threads_.work(10us);
-      return CUDA_SUCCESS;
-    };
-    gate_ ? gate_->await(clock_, streams_, CU_STREAM_LEGACY, call) : call();
+    spinUntil({CU_STREAM_LEGACY}, [&] { return stream_.ops.empty(); });
+  }
+
+  size_t mark() override {
+    record(*makeEvent());
+    return events_.size() - 1;
+  }
+
+  void await(size_t mark) override {
+    Event& event = events_[mark];
+    spinUntil({CUstream{}, reinterpret_cast<CUevent>(&event)},
+              [&] { return event.firedAt.has_value(); });
+  }
+
+  void copyToHost(bool isPinned) override {
+    spinUntil({.stream = CU_STREAM_LEGACY, .copiesTo = isPinned ? &kPinned : &kPageable},
+              [&] { return isPinned || stream_.ops.empty(); });
   }
 
   void think(Nanos time) override { threads_.work(time); }
@@ -105,6 +117,17 @@ class Process : public Program {
   Nanos charged() const { return gate_ ? Nanos(tenant_.page->busy) : 0ns; }
 
  private:
+  void spinUntil(const Gate::Awaited& awaited, FunctionRef<bool()> isOver) {
+    auto call = [&] {
+      for (spin(kQueryCall); !isOver();) {
+        spin(std::clamp<Nanos>(stream_.queuedWork, 10us, 1ms));
+      }
+      threads_.work(10us);
+      return CUDA_SUCCESS;
+    };
+    gate_ ? gate_->await(clock_, streams_, awaited, call) : call();
+  }
+
   VirtualThreads& threads_ = VirtualThreads::get();
   VirtualCard& card_;
   VirtualCard::Stream& stream_;
@@ -150,6 +173,12 @@ CUresult isNeverCapturing(CUstream /*stream*/, CUstreamCaptureStatus* /*status*/
   return CUDA_SUCCESS;
 }
 
+CUresult findMemoryType(unsigned /*count*/, CUpointer_attribute* /*asked*/, unsigned** answers,
+                        const unsigned* address) {
+  *answers[0] = *address;
+  return CUDA_SUCCESS;
+}
+
 void bindDriver() {
   static CudaTable table;
   table.cuEventCreate.bind(reinterpret_cast<void*>(createEvent));
@@ -157,6 +186,7 @@ void bindDriver() {
   table.cuEventQuery.bind(reinterpret_cast<void*>(queryEvent));
   table.cuEventElapsedTime.bind(reinterpret_cast<void*>(timeBetween));
   table.cuStreamIsCapturing.bind(reinterpret_cast<void*>(isNeverCapturing));
+  table.cuPointerGetAttributes.bind(reinterpret_cast<void*>(findMemoryType));
   detail::boundTable<CudaTable> = &table;
 }
 

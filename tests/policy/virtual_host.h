@@ -19,6 +19,11 @@ class Program {
   /// Launches of one `function` look the same to the limiter, whatever their length.
   virtual void launch(Nanos length, uint64_t function) = 0;
   virtual void synchronise() = 0;
+  /// Records an event, and returns its number.
+  virtual size_t mark() = 0;
+  virtual void await(size_t mark) = 0;
+  /// Waits for the work before it, unless the host's memory is pinned.
+  virtual void copyToHost(bool isPinned) = 0;
   virtual void think(Nanos time) = 0;
   /// Since the start of the run.
   virtual Nanos elapsed() const = 0;

@@ -1,6 +1,7 @@
 #include "limiter/gate/gate.h"
 
 #include "limiter/captures.h"
+#include "limiter/gate/short_slice.h"
 
 namespace tranche {
 namespace {
@@ -12,6 +13,11 @@ using CacheEntry = LaunchCache::Entry;
 CUevent record(const Gate::Route& route, CUevent spare) {
   CUevent event = spare != nullptr ? spare : route.clock.makeEvent();
   return event != nullptr && Captures::record(event, route.stream) ? event : nullptr;
+}
+
+bool isSureToWait(const Gate::Awaited& awaited) {
+  return awaited.stream &&
+         (awaited.copiesTo == nullptr || memoryTypeAt(bitsOf(awaited.copiesTo)) == 0);
 }
 
 }  // namespace
@@ -118,6 +124,7 @@ void Gate::waitForTurn(const Route& route, uint64_t work, KernelRole role) {
 void Gate::sleepAfter(const Verdict& verdict) const {
   const Nanos now = monotonicNow();
   if (const Nanos length = verdict.retryAt - now; length > 0ns) {
+    const ShortSlice slice(mode().isShortOfCpu);
     verdict.kind == Kind::Queue ? env_.board().awaitRing(verdict.bell, length) : sleepFor(length);
   }
   if (verdict.kind == Kind::Pause || verdict.kind == Kind::Queue) {
@@ -158,7 +165,7 @@ Nanos Gate::waitPerClose() const {
   return mode().isSideBySide ? 500us : mode().isOnlyReported ? 2ms : 250us;
 }
 
-CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CUstream> awaited,
+CUresult Gate::await(EventClock& clock, const Streams& streams, const Awaited& awaited,
                      DriverCall call) {
   constexpr int64_t kMostCloses = 16;
   const Nanos start = monotonicNow();
@@ -167,8 +174,9 @@ CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CU
     closeOwnBatches(clock, streams);
   }
   ++waiting_;
-  if (awaited && mode().takesTurns && mode().isShortOfCpu) {
-    sleepBeforeWait(*awaited == nullptr ? 0 : Route{clock, *awaited, streams}.lane());
+  if (mode().takesTurns && mode().isShortOfCpu && isSureToWait(awaited)) {
+    CUstream stream = *awaited.stream;
+    sleepBeforeWait(stream == nullptr ? 0 : Route{clock, stream, streams}.lane(), awaited.until);
   }
   const CUresult status = call();
   --waiting_;
@@ -180,15 +188,21 @@ CUresult Gate::await(EventClock& clock, const Streams& streams, std::optional<CU
   return status;
 }
 
-void Gate::sleepBeforeWait(uint64_t lane) {
+void Gate::sleepBeforeWait(uint64_t lane, CUevent until) {
+  // An event may stand anywhere in the work, so it is looked at often.
+  const Nanos step = until == nullptr ? CpuShortage::kLongestSleep : 1ms;
   auto ask = [&] {
+    if (until != nullptr && cuda().cuEventQuery(until) != CUDA_ERROR_NOT_READY) {
+      return 0ns;
+    }
     const Lock lock(mutex_);
     return isStopped_ ? 0ns : policy_.sleepBeforeWait(lane);
   };
   // The estimates may be too long, so the sleep is taken in steps. The work may also never begin.
+  const ShortSlice slice(true);
   Nanos length = ask();
   for (const Nanos end = monotonicNow() + length; length > 0ns;) {
-    sleepFor(std::min(length, CpuShortage::kLongestSleep));
+    sleepFor(std::min(length, step));
     length = std::min(ask(), end - monotonicNow());
   }
 }
@@ -277,6 +291,7 @@ bool Gate::tendUntil(Nanos time) {
       isDozing_ = dozes = rest.until == Rest::Until::Launch ? 1 : 0;
     }
     const Nanos length = std::min(rest.length, time - now);
+    const ShortSlice slice(mode().isShortOfCpu);
     rest.until == Rest::Until::Bell ? env_.board().awaitRing(rest.bell, length)
                                     : futexWait(isDozing_, dozes, length);
   }

@@ -38,6 +38,16 @@ class Gate {
     int64_t represents = 0;
   };
 
+  /// What a call that may block is known to wait for.
+  struct Awaited {
+    /// The work on this stream, or on all streams if it is null. Empty if the call may not wait.
+    std::optional<CUstream> stream{};
+    /// If set, it waits only until this event has fired.
+    CUevent until = nullptr;
+    /// If set, it copies to this address, and so waits only if the memory there is not pinned.
+    const void* copiesTo = nullptr;
+  };
+
   Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card);
 
   bool isMetering() const { return isMetering_; }
@@ -47,9 +57,8 @@ class Gate {
   /// What the next such launch needs.
   LaunchCache::Entry cacheEntryFor(const Route& route, uint64_t work) const;
 
-  /// Makes a call that may wait for this thread's work in the current context. `awaited` is set if
-  /// the call is sure to wait: to the stream, or to null for all streams.
-  CUresult await(EventClock& clock, const Streams& streams, std::optional<CUstream> awaited,
+  /// Makes a call that may wait for this thread's work in the current context.
+  CUresult await(EventClock& clock, const Streams& streams, const Awaited& awaited,
                  DriverCall call);
 
   /// Call before the stream is destroyed.
@@ -79,7 +88,7 @@ class Gate {
   Opening plan(const Route& route, const Work& work, KernelRole role);
   void close(const Route& route);
   Nanos waitPerClose() const;
-  void sleepBeforeWait(uint64_t lane);
+  void sleepBeforeWait(uint64_t lane, CUevent until);
   void closeOwnBatches(EventClock& clock, const Streams& streams);
   void finish(const Route& route, Batch batch, CUevent spare);
   void publishMode();

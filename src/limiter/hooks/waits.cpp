@@ -8,22 +8,25 @@
 namespace tranche {
 namespace {
 
-CUresult synchronise(const Call& call, std::optional<CUstream> awaited) {
+using Awaited = Gate::Awaited;
+constexpr std::optional<CUstream> kAllStreams{nullptr};
+
+CUresult synchronise(const Call& call, const Awaited& awaited) {
   const CUresult status = awaitWork(call.process, awaited, call.proceed);
   call.process.cards.forEach([](Card& card) { card.memory().afterSynchronise(); });
   return status;
 }
 
 CUresult awaitStream(const Call& call, CUstream stream) {
-  return synchronise(call, call.stream(stream));
+  return synchronise(call, {call.stream(stream)});
 }
 
-CUresult awaitEvent(const Call& call, CUevent /*event*/) {
-  return synchronise(call, std::nullopt);
+CUresult awaitEvent(const Call& call, CUevent event) {
+  return synchronise(call, event == nullptr ? Awaited{} : Awaited{kAllStreams, event});
 }
 
 CUresult awaitContext(const Call& call, CUcontext context = nullptr) {
-  return synchronise(call, context == nullptr ? std::optional<CUstream>(nullptr) : std::nullopt);
+  return synchronise(call, context == nullptr ? Awaited{kAllStreams} : Awaited{});
 }
 
 CUresult interrupt(const Call& call, auto... arguments) {
@@ -40,6 +43,16 @@ CUresult interruptDefaultStream(const Call& call, auto... /*arguments*/) {
   return interruptStream(call.process, call.stream(), call.proceed);
 }
 
+CUresult copyToHost(const Call& call, auto... /*arguments*/) {
+  return interruptStream(call.process, call.stream(), call.proceed, {call.stream()});
+}
+
+CUresult copyToHostInOrder(const Call& call, void* to, CUdeviceptr /*from*/, size_t /*bytes*/,
+                           CUstream given) {
+  CUstream stream = call.stream(given);
+  return interruptStream(call.process, stream, call.proceed, {.stream = stream, .copiesTo = to});
+}
+
 }  // namespace
 
 TRANCHE_HOOK_PTSZ(cuStreamSynchronize, awaitStream);
@@ -48,9 +61,9 @@ TRANCHE_HOOK(cuCtxSynchronize, awaitContext);
 TRANCHE_HOOK(cuCtxSynchronize_v2, awaitContext);
 
 TRANCHE_HOOK_PTDS(cuMemcpyHtoD_v2, interruptDefaultStream);
-TRANCHE_HOOK_PTDS(cuMemcpyDtoH_v2, interruptDefaultStream);
+TRANCHE_HOOK_PTDS(cuMemcpyDtoH_v2, copyToHost);
 TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, copyToHostInOrder);
 TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, interrupt);

@@ -78,15 +78,16 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
   return status;
 }
 
-CUresult awaitWork(ProcessState& process, std::optional<CUstream> awaited, DriverCall call) {
+CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCall call) {
   Context* context = process.cards.areGated() ? process.contexts.current() : nullptr;
   return context == nullptr
              ? call()
              : context->card->gate().await(context->clock, process.streams, awaited, call);
 }
 
-CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call) {
-  return awaitWork(process, std::nullopt, [&] {
+CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call,
+                         const Gate::Awaited& awaited) {
+  return awaitWork(process, awaited, [&] {
     process.streams.interrupt(stream);
     return call();
   });

@@ -44,8 +44,9 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
                   DriverCall call);
 
 /// Makes a call that may wait for work in flight. See Gate::await.
-CUresult awaitWork(ProcessState& process, std::optional<CUstream> awaited, DriverCall call);
+CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCall call);
 /// Makes a call that puts a wait or a host copy in `stream`.
-CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call);
+CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call,
+                         const Gate::Awaited& awaited = {});
 
 }  // namespace tranche
