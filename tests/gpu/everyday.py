@@ -17,18 +17,16 @@ import math
 import os
 import pathlib
 import re
-import select
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
-from workers import listed, pin
+from workers import Worker, listed, pin
 
 HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager")
 MEMORY_CAP = 7 << 30
-PATIENCE_SECONDS = 180
 SETTLING_SECONDS = 0.2
 # Two processes of one job can differ in speed by 5%, so a case goes round up to this many sets.
 COPIES = 4
@@ -49,35 +47,13 @@ def team_for(load):
     return ("jax", 4) if load.startswith("jax") else ("torch", 8)
 
 
-class Worker:
-    def __init__(self, variables, launcher=(), stderr=None):
-        script = pathlib.Path(__file__).with_name("everyday_loads.py")
-        self.process = subprocess.Popen(
-            [*launcher, sys.executable, script],
-            env=os.environ | {"PYTHONHASHSEED": "0"} | variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            text=True,
-        )
-
-    def order(self, *words):
-        print(json.dumps(words), file=self.process.stdin, flush=True)
-
-    def answer(self):
-        assert self.process.stdout is not None
-        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
-            sys.exit("a worker hangs")
-        return json.loads(self.process.stdout.readline() or sys.exit("a worker failed"))["answer"]
-
-
 class LimitedWorker(Worker):
     """Its grant is written here, since tranche set cannot take a share away again."""
 
     def __init__(self, library, card, path):
         self.card, self.path = card, path
         self.grant(Limits())
-        super().__init__({"LD_PRELOAD": str(library), "TRANCHE_GRANT": str(path)})
+        super().__init__(variables={"LD_PRELOAD": str(library), "TRANCHE_GRANT": str(path)})
 
     def grant(self, limits):
         draft = self.path.with_suffix(".draft")
@@ -96,13 +72,13 @@ class Team:
         # Under a cap, JAX takes three quarters of the cap. Bare, it must be told to take no more.
         fraction = 0.75 * MEMORY_CAP / lab.card["memory_total_bytes"]
         bare = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{fraction:.3f}"}
-        self.bare = [Worker(bare) for _ in range(size)]
+        self.bare = [Worker(variables=bare) for _ in range(size)]
         self.limited = [
             LimitedWorker(lab.library, lab.card["uuid"], lab.folder / f"{framework}-{index}")
             for index in range(size)
         ]
         # CUPTI slows a process for good, so the one that is traced is never timed.
-        self.traced = Worker(bare)
+        self.traced = Worker(variables=bare)
 
     def workers(self):
         return [*self.bare, *self.limited, self.traced]
@@ -141,7 +117,7 @@ class Lab:
         for worker in self.team.limited:
             worker.grant(Limits())
         for worker, load in orders:
-            worker.order("load", load)
+            worker.tell("load", load)
         for worker, _ in orders:
             worker.answer()
         return self.team
@@ -155,7 +131,7 @@ class Lab:
             pin(worker.process, cores[place * each % len(cores) :][:each])
         start = time.monotonic() + 0.06  # By then each has read its grant again.
         for worker in workers:
-            worker.order("run", start, start + settling, start + settling + seconds)
+            worker.tell("run", start, start + settling, start + settling + seconds)
         time.sleep(max(start + settling - time.monotonic(), 0))
         meanwhile()
         return [worker.answer() for worker in workers]
@@ -186,8 +162,7 @@ class Lab:
         """Alone and with no limiter: its steps a second, and its percent of the card's time."""
         if load not in self.needs:
             team = self.prepare([load] * COPIES)
-            team.traced.order("trace")
-            kernel_seconds = team.traced.answer()
+            kernel_seconds = team.traced.ask("trace")
             rate = statistics.mean(self.run([one], self.seconds)[0] for one in team.bare[:COPIES])
             self.needs[load] = rate, 100 * rate * kernel_seconds
         return self.needs[load]
@@ -256,11 +231,12 @@ def shown_by_status(lab, loads):
 
 @contextlib.contextmanager
 def under_run(lab, load, flags, count=1, stderr=None):
+    launcher = [lab.command, "run", *flags, "--"]
     with contextlib.ExitStack() as running:
-        workers = [Worker({}, [lab.command, "run", *flags, "--"], stderr) for _ in range(count)]
+        workers = [Worker(launcher, stderr=stderr) for _ in range(count)]
         for worker in workers:
             running.enter_context(worker.process)
-            worker.order("load", load)
+            worker.tell("load", load)
         for worker in workers:
             worker.answer()
         yield workers

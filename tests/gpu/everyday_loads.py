@@ -1,16 +1,7 @@
-"""Ordinary small jobs, with their frameworks' default settings, and the worker that runs them.
+"""Ordinary small jobs, with their frameworks' default settings.
 
-A load is a function that sets a job up and returns its step. The worker takes one JSON order on
-each line of its input, and answers each with one line.
+A load is a function that sets a job up and returns its step.
 """
-
-import bisect
-import gc
-import json
-import sys
-import time
-
-from kernel_time import kernel_seconds_per_step
 
 
 def resnet_step():
@@ -164,44 +155,3 @@ LOADS = {
     "decoder": lambda: replayed_decoder(1024, 24, 8, 8),
     "request": lambda: replayed_decoder(1024, 36, 8, 1),
 }
-WARM_UP_STEPS = 5
-TRACED_STEPS = 3
-
-
-def steps_per_second(step, start, counted_from, end):
-    """A step that straddles an edge counts in part. The times are those of time.monotonic."""
-    time.sleep(max(start - time.monotonic(), 0))
-    ends = [min(time.monotonic(), counted_from)]
-    while ends[-1] <= end:
-        step()
-        ends.append(time.monotonic())
-
-    def steps_by(moment):
-        later = bisect.bisect(ends, moment)
-        return later - (ends[later] - moment) / (ends[later] - ends[later - 1])
-
-    return (steps_by(end) - steps_by(counted_from)) / (end - counted_from)
-
-
-def serve():
-    name, step = "", None
-    for line in sys.stdin:
-        order, *arguments = json.loads(line)
-        answer = None
-        if order == "load" and arguments != [name]:
-            name, step = arguments[0], None
-            gc.collect()
-            if "torch" in sys.modules:
-                sys.modules["torch"].cuda.empty_cache()
-            step = LOADS[name]()
-            for _ in range(WARM_UP_STEPS):
-                step()
-        elif order == "run":
-            answer = steps_per_second(step, *arguments)
-        elif order == "trace":
-            answer = kernel_seconds_per_step(step, TRACED_STEPS, is_jax=name.startswith("jax"))
-        print(json.dumps({"answer": answer}), flush=True)
-
-
-if __name__ == "__main__":
-    serve()

@@ -1,18 +1,24 @@
 """The jobs of workers.py. It takes one JSON order on each line, and answers each with one line."""
 
+import bisect
+import gc
 import json
 import random
 import sys
 import time
 
-import everyday_loads
+from everyday_loads import LOADS
+from kernel_time import kernel_seconds_per_step
 
 TENSOR_BYTES = 64 << 20
+WARM_UP_STEPS = 5
+TRACED_STEPS = 3
 
 
 class Job:
     def __init__(self):
         self.tensors = []
+        self.load_name = ""
 
     def hold(self, size):
         import torch
@@ -65,12 +71,33 @@ class Job:
         return logits[0, -1].float().topk(5).values.tolist(), time.monotonic() - began
 
     def load(self, name):
-        self.step = everyday_loads.LOADS[name]()
-        for _ in range(everyday_loads.WARM_UP_STEPS):
+        if name == self.load_name:
+            return
+        self.load_name, self.step = name, None
+        gc.collect()
+        if "torch" in sys.modules:
+            sys.modules["torch"].cuda.empty_cache()
+        self.step = LOADS[name]()
+        for _ in range(WARM_UP_STEPS):
             self.step()
 
     def run(self, start, counted_from, end):
-        return everyday_loads.steps_per_second(self.step, start, counted_from, end)
+        """Steps a second, by time.monotonic. A step that straddles an edge counts in part."""
+        time.sleep(max(start - time.monotonic(), 0))
+        ends = [min(time.monotonic(), counted_from)]
+        while ends[-1] <= end:
+            self.step()
+            ends.append(time.monotonic())
+
+        def steps_by(moment):
+            later = bisect.bisect(ends, moment)
+            return later - (ends[later] - moment) / (ends[later] - ends[later - 1])
+
+        return (steps_by(end) - steps_by(counted_from)) / (end - counted_from)
+
+    def trace(self):
+        is_jax = self.load_name.startswith("jax")
+        return kernel_seconds_per_step(self.step, TRACED_STEPS, is_jax)
 
     def latencies(self, start, end):
         """The seconds that each step takes, with random rests of 20 ms between them."""

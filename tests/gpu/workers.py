@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import pathlib
+import select
 import subprocess
 import sys
 import time
@@ -12,6 +13,8 @@ import traceback
 
 import ordered_jobs
 import psutil
+
+PATIENCE_SECONDS = 180
 
 
 def listed(numbers):
@@ -27,12 +30,13 @@ def pin(process, cores):
 
 
 class Worker:
-    def __init__(self, launcher):
+    def __init__(self, launcher=(), variables=None, stderr=None):
         self.process = subprocess.Popen(
             [*launcher, sys.executable, ordered_jobs.__file__],
-            env=os.environ | {"PYTHONHASHSEED": "0"},
+            env=os.environ | {"PYTHONHASHSEED": "0"} | (variables or {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
 
@@ -41,7 +45,11 @@ class Worker:
 
     def answer(self):
         assert self.process.stdout
-        return json.loads(self.process.stdout.readline())["answer"]
+        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise RuntimeError("a worker hangs")
+        if not (line := self.process.stdout.readline()):
+            raise RuntimeError("a worker failed")
+        return json.loads(line)["answer"]
 
     def ask(self, *order):
         self.tell(*order)
