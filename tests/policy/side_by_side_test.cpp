@@ -96,21 +96,31 @@ TEST(SideBySide, HostBoundTenantsThatAreAllShortDoNotKeepEachOtherOff) {
   expectAsFastAsBare(Jobs(4, {shortSteps, borrowing(25)}), 95, 92);
 }
 
+/// A host-bound load in which one launch in 300 is long, and looks like the others.
+Load hiding(Nanos hidden) {
+  return [=](Program& program) {
+    for (int launch = 0; launch < 300; ++launch) {
+      program.launch(launch == 100 ? hidden : 5us, 0);
+      program.think(26us);
+    }
+    program.synchronise();
+  };
+}
+
 TEST(SideBySide, NobodyPassesItsCapByLookingSparse) {
-  for (const Nanos hidden : {1ms, 8ms}) {
-    auto load = [=](Program& program) {
-      for (int launch = 0; launch < 300; ++launch) {
-        program.launch(launch == 100 ? hidden : 5us, 0);
-        program.think(26us);
-      }
-      program.synchronise();
-    };
-    const Jobs alone{{load, capped(18)}};
+  for (const Nanos hidden : {1ms, 3ms, 8ms}) {
+    const Jobs alone{{hiding(hidden), capped(18)}};
     // A launch that leaves no trace in its batch is found only when a sample falls on it.
-    EXPECT_NEAR(run(alone, {.from = 10s, .to = 12s})[0].time, 18, 3);
+    const Conditions late{.from = 10s, .to = 12s};
+    EXPECT_NEAR(run(alone, late)[0].time, 18, 3);
     // Where its estimates are in doubt, the doubt goes against it.
-    EXPECT_THAT(run(alone + kThreeHostBound, {.from = 2s, .to = 5s})[0].time, isBetween(12, 21));
+    EXPECT_THAT(run(alone + kThreeHostBound, late)[0].time, isBetween(12, 21));
   }
+}
+
+TEST(SideBySide, ALaunchThatOutlastsASliceIsChargedBesideABusyTenant) {
+  const Outcome got = run({{hiding(8ms), capped(18)}, {kBusy}}, {.from = 4s, .to = 6s})[0];
+  EXPECT_NEAR(got.charged, got.time, 2);
 }
 
 TEST(SideBySide, AJobThatTurnsBusyIsHeldWithin200Ms) {

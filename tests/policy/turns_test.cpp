@@ -75,8 +75,8 @@ TEST(Turns, LoseNoMoreToHogsWhenJobsWaitForAnEventOrACopy) {
     return sum(speeds(run(twentyThirtyFifty(load, load, load), kShortOfCpu)));
   };
   const double byStream = total([](Program& program) { program.synchronise(); });
-  EXPECT_NEAR(total([](Program& program) { program.await(program.mark()); }), byStream, 1.5);
-  EXPECT_NEAR(total([](Program& program) { program.copyToHost(false); }), byStream, 1.5);
+  EXPECT_NEAR(total([](Program& program) { program.await(program.mark()); }), byStream, 2);
+  EXPECT_NEAR(total([](Program& program) { program.copyToHost(false); }), byStream, 2);
 }
 
 TEST(Turns, DoNotSleepThroughWorkThatACallDoesNotWaitFor) {

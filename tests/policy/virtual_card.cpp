@@ -3,6 +3,19 @@
 #include <algorithm>
 
 namespace tranche::test {
+namespace {
+
+/// On an H200, events around a queued kernel of PyTorch's are 3 us further apart than it is long.
+void delayKernelBehindEvent(VirtualCard::Stream& stream, Nanos firedAt) {
+  constexpr Nanos kExtra = 850ns;
+  if (!stream.ops.empty() && stream.ops.front().event == nullptr &&
+      stream.ops.front().submittedAt <= firedAt) {
+    stream.ops.front().delay += kExtra;
+    stream.queuedWork += kExtra;
+  }
+}
+
+}  // namespace
 
 void VirtualCard::submit(Stream& stream, Op op) {
   op.delay = op.event == nullptr ? 900ns : 1250ns;
@@ -51,10 +64,12 @@ void VirtualCard::run(Stream& stream, Nanos until) const {
   stream.kernelTime += ran;
   stream.queuedWork -= delayed + ran;
   if (op.delay + op.left == 0ns) {
-    if (op.event != nullptr) {
-      op.event->firedAt = until;
-    }
+    Event* event = op.event;
     stream.ops.pop_front();
+    if (event != nullptr) {
+      event->firedAt = until;
+      delayKernelBehindEvent(stream, until);
+    }
   }
 }
 

@@ -85,13 +85,13 @@ struct Batch {
   /// Inside PyTorch, 99 in 100 launches take the host less than this, with both of our events.
   static constexpr Nanos kSlowSample = 60us;
 
-  /// The constants were fitted to CUPTI's kernel times on an H200.
+  /// The constants were fitted to CUPTI's times of PyTorch's and JAX's kernels on an H200.
   Nanos launchTime(Nanos began, Nanos ended) const {
     const Nanos span = ended - began;
     // On an idle stream the first event fires at once, while the host is still making the launch.
     const Nanos call = std::min<Nanos>(closedAt - beginRecordedAt, isBlocking ? 5us : 40us);
     const Nanos idle = std::clamp(closedAt - began, 0ns, call);
-    const Nanos time = span - idle - (idle > 0ns ? 1800ns : 2400ns);
+    const Nanos time = span - idle - (idle > 0ns ? 1800ns : 3000ns);
     // The kernel may also have ended before the host recorded the second event.
     const bool endedUnseen = idle > 0ns && !isBlocking && span < kSlowSample &&
                              span < endRecordedAt - beginRecordedAt + 800ns;

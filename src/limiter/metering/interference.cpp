@@ -47,6 +47,13 @@ bool Interference::isTooLow() const {
   return shared_.lowerBound > shared_.estimate + kSliceLength;
 }
 
+Nanos Interference::leastOwnPart(Nanos took) const {
+  // The others take no more than their load, and no more than a slice each for each of ours.
+  const double part =
+      std::max(1 - kLoadMargin * others_.load / 100.0, 1.0 / (others_.processes + 1));
+  return std::max(kSlice, Nanos(static_cast<int64_t>(part * nanoseconds(took))));
+}
+
 Nanos Interference::ownPart(const Timing& timing, bool isHostBound) {
   const double measured = nanoseconds(timing.measured);
   // The table leaves out the gaps between queued kernels, and launches that are seldom long.

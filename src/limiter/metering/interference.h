@@ -33,6 +33,8 @@ class Interference {
   void noteAlone(const Timing& timing);
   /// Returns the time to charge for a batch that was not alone.
   Nanos ownPart(const Timing& timing, bool isHostBound);
+  /// The least that a launch has run which began in a fresh slice, and outlasted it.
+  Nanos leastOwnPart(Nanos took) const;
 
   bool isInDoubt() const { return isTooLow() || shared_.estimate > 1.1 * shared_.upperBound; }
   /// Whether the table was far off, launch by launch, when the process was last alone.

@@ -66,7 +66,7 @@ Nanos Meter::learn(const Batch& batch, const EventClock::Reading& reading, Nanos
   if (interference_.wasAlone(reading.began, reading.ended)) {
     costs_.learn(batch.sampled, took, memory);
   } else if (hadFreshSlice) {
-    took = std::min(took, std::max(before.expected, Interference::kSlice));
+    took = std::min(took, std::max(before.expected, interference_.leastOwnPart(took)));
     costs_.learn(batch.sampled, took, memory);
   } else if (isHostBound || !before.wasTimedClean) {
     isOwnTime = costs_.learnUpperBound(batch.sampled, took, memory);
