@@ -165,14 +165,18 @@ Nanos Gate::waitPerClose() const {
   return mode().isSideBySide ? 500us : mode().isOnlyReported ? 2ms : 250us;
 }
 
-CUresult Gate::await(EventClock& clock, const Streams& streams, const Awaited& awaited,
-                     DriverCall call) {
-  constexpr int64_t kMostCloses = 16;
-  const Nanos start = monotonicNow();
+void Gate::closeBeforeWait(EventClock& clock, const Streams& streams) {
   // A holder's end is when the card can be handed on.
   if (mode().takesTurns || waitingSaved_.load(std::memory_order_relaxed) >= waitPerClose()) {
     closeOwnBatches(clock, streams);
   }
+}
+
+CUresult Gate::await(EventClock& clock, const Streams& streams, const Awaited& awaited,
+                     DriverCall call) {
+  constexpr int64_t kMostCloses = 16;
+  const Nanos start = monotonicNow();
+  closeBeforeWait(clock, streams);
   ++waiting_;
   if (mode().takesTurns && mode().isShortOfCpu && isSureToWait(awaited)) {
     CUstream stream = *awaited.stream;

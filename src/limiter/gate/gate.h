@@ -57,6 +57,8 @@ class Gate {
   /// What the next such launch needs.
   LaunchCache::Entry cacheEntryFor(const Route& route, uint64_t work) const;
 
+  /// Call before this thread, or one of its streams, waits for something.
+  void closeBeforeWait(EventClock& clock, const Streams& streams);
   /// Makes a call that may wait for this thread's work in the current context.
   CUresult await(EventClock& clock, const Streams& streams, const Awaited& awaited,
                  DriverCall call);

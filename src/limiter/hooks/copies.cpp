@@ -18,16 +18,6 @@ constexpr Transfer kShapedCopy{};
 constexpr Transfer kPeerCopy{};
 constexpr Transfer kDecompression{};
 
-/// The stream among a call's arguments; a call with none uses the default one.
-template <typename... Args>
-CUstream streamIn(const Call& call, Args... arguments) {
-  if constexpr ((std::is_same_v<Args, CUstream> || ...)) {
-    return call.stream(std::get<CUstream>(std::tuple(arguments...)));
-  } else {
-    return call.stream();
-  }
-}
-
 CUresult transfer(const Call& call, const Transfer& kind, uint64_t bytes, CUstream stream) {
   return passGate(call.process, stream, {workKey(&kind, bytes)}, call.proceed);
 }
@@ -38,7 +28,7 @@ CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transf
   if (call.process.cards.areGated() && isOnCard()) {
     return transfer(call, kind, bytes, stream);
   }
-  return interruptStream(call.process, stream, call.proceed);
+  return copyWithHost(call.process, stream, call.proceed);
 }
 
 bool isDeviceMemory(CUdeviceptr address) {

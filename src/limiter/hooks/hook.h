@@ -2,6 +2,8 @@
 // handler(call, arguments...); otherwise straight to the driver.
 #pragma once
 
+#include <tuple>
+
 #include "abi/export.h"
 #include "limiter/process/process_state.h"
 #include "limiter/swap/pass.h"
@@ -21,6 +23,16 @@ struct Call {
     return given == nullptr ? defaultStream : given;
   }
 };
+
+/// The stream among a call's arguments; a call with none uses the default one.
+template <typename... Args>
+CUstream streamIn(const Call& call, Args... arguments) {
+  if constexpr ((std::is_same_v<Args, CUstream> || ...)) {
+    return call.stream(std::get<CUstream>(std::tuple(arguments...)));
+  } else {
+    return call.stream();
+  }
+}
 
 /// For a handler that changes the call's arguments.
 inline const CudaTable& realDriver() {

@@ -1,7 +1,5 @@
 // Calls in which the host waits for the card, or a stream for something else.
 
-#include <tuple>
-
 #include "limiter/hooks/hook.h"
 #include "limiter/process/submit.h"
 
@@ -30,8 +28,7 @@ CUresult awaitContext(const Call& call, CUcontext context = nullptr) {
 }
 
 CUresult interrupt(const Call& call, auto... arguments) {
-  return interruptStream(call.process, call.stream(std::get<CUstream>(std::tuple(arguments...))),
-                         call.proceed);
+  return interruptStream(call.process, streamIn(call, arguments...), call.proceed);
 }
 
 CUresult waitForEvent(const Call& call, CUstream stream, CUevent /*event*/, unsigned /*flags*/) {
@@ -39,18 +36,18 @@ CUresult waitForEvent(const Call& call, CUstream stream, CUevent /*event*/, unsi
                          [&] { return Captures::mayJoin(call.proceed); });
 }
 
-CUresult interruptDefaultStream(const Call& call, auto... /*arguments*/) {
-  return interruptStream(call.process, call.stream(), call.proceed);
+CUresult copy(const Call& call, auto... arguments) {
+  return copyWithHost(call.process, streamIn(call, arguments...), call.proceed);
 }
 
 CUresult copyToHost(const Call& call, auto... /*arguments*/) {
-  return interruptStream(call.process, call.stream(), call.proceed, {call.stream()});
+  return copyWithHost(call.process, call.stream(), call.proceed, {call.stream()});
 }
 
 CUresult copyToHostInOrder(const Call& call, void* to, CUdeviceptr /*from*/, size_t /*bytes*/,
                            CUstream given) {
   CUstream stream = call.stream(given);
-  return interruptStream(call.process, stream, call.proceed, {.stream = stream, .copiesTo = to});
+  return copyWithHost(call.process, stream, call.proceed, {.stream = stream, .copiesTo = to});
 }
 
 }  // namespace
@@ -60,14 +57,14 @@ TRANCHE_HOOK(cuEventSynchronize, awaitEvent);
 TRANCHE_HOOK(cuCtxSynchronize, awaitContext);
 TRANCHE_HOOK(cuCtxSynchronize_v2, awaitContext);
 
-TRANCHE_HOOK_PTDS(cuMemcpyHtoD_v2, interruptDefaultStream);
+TRANCHE_HOOK_PTDS(cuMemcpyHtoD_v2, copy);
 TRANCHE_HOOK_PTDS(cuMemcpyDtoH_v2, copyToHost);
-TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoDAsync_v2, copy);
 TRANCHE_HOOK_PTSZ(cuMemcpyDtoHAsync_v2, copyToHostInOrder);
-TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, interrupt);
-TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, interrupt);
+TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, copy);
+TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, copy);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, copy);
+TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, copy);
 TRANCHE_HOOK_PTSZ(cuStreamWaitEvent, waitForEvent);
 TRANCHE_HOOK_PTSZ(cuStreamWaitValue32, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamWaitValue32_v2, interrupt);

@@ -12,6 +12,10 @@ Context* contextToCharge(ProcessState& process, CUstream stream) {
   return isCapturing(stream) ? nullptr : process.contexts.of(stream);
 }
 
+Context* currentIfGated(ProcessState& process) {
+  return process.cards.areGated() ? process.contexts.current() : nullptr;
+}
+
 LaunchCache::Entry cacheEntryFor(ProcessState& process, CUstream stream, uint64_t work) {
   Context* context = process.contexts.of(stream);
   // A stream can join a capture with no call that names it.
@@ -79,18 +83,26 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
 }
 
 CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCall call) {
-  Context* context = process.cards.areGated() ? process.contexts.current() : nullptr;
+  Context* context = currentIfGated(process);
   return context == nullptr
              ? call()
              : context->card->gate().await(context->clock, process.streams, awaited, call);
 }
 
-CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call,
-                         const Gate::Awaited& awaited) {
+CUresult copyWithHost(ProcessState& process, CUstream stream, DriverCall call,
+                      const Gate::Awaited& awaited) {
   return awaitWork(process, awaited, [&] {
     process.streams.interrupt(stream);
     return call();
   });
+}
+
+CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call) {
+  if (Context* context = currentIfGated(process)) {
+    context->card->gate().closeBeforeWait(context->clock, process.streams);
+  }
+  process.streams.interrupt(stream);
+  return call();
 }
 
 }  // namespace tranche

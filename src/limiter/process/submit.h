@@ -45,8 +45,10 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
 
 /// Makes a call that may wait for work in flight. See Gate::await.
 CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCall call);
-/// Makes a call that puts a wait or a host copy in `stream`.
-CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call,
-                         const Gate::Awaited& awaited = {});
+/// Makes a call that copies to or from the host in `stream`, and may wait for that.
+CUresult copyWithHost(ProcessState& process, CUstream stream, DriverCall call,
+                      const Gate::Awaited& awaited = {});
+/// Makes a call that has `stream` wait, and returns at once. JAX makes more of these than launches.
+CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call);
 
 }  // namespace tranche
