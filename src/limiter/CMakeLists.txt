@@ -2,7 +2,8 @@ set(loader
   loader/deep_bind.cpp loader/driver.cpp loader/hook_index.cpp loader/next.cpp loader/routers.cpp
   loader/threads.cpp)
 # It runs before a sanitizer's memcpy can be called, so the compiler must add no such call.
-set_source_files_properties(${loader} PROPERTIES COMPILE_OPTIONS -fno-builtin)
+set_source_files_properties(${loader} PROPERTIES
+  COMPILE_OPTIONS -fno-builtin SKIP_PRECOMPILE_HEADERS ON)
 
 tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   ${loader} loader/stubs.S log.cpp preload.cpp
@@ -24,6 +25,7 @@ tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   hooks/figures.cpp hooks/handles.cpp hooks/launches.cpp hooks/lookups.cpp hooks/pools.cpp
   hooks/waits.cpp)
 target_link_libraries(limiter PRIVATE tranche_state)
+tranche_precompile_standard_headers(limiter)
 # The default model may call malloc at a thread's first use.
 target_compile_options(limiter PRIVATE -ftls-model=initial-exec)
 

@@ -13,6 +13,7 @@ tranche_sim_library(sim_nvml nvidia-ml nvml.cpp nvml_mig.cpp)
 tranche_sim_library(sim_cuda cuda
   allocations.cpp code.cpp contexts.cpp devices.cpp driver.cpp engine.cpp graphs.cpp handles.cpp
   lookups.cpp pools.cpp queueing.cpp regions.cpp streams.cpp work.cpp)
+tranche_precompile_standard_headers(sim_cuda)
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(sim_mps mps_control.cpp)
