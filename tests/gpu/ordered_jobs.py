@@ -73,7 +73,8 @@ class Job:
     def load(self, name):
         if name == self.load_name:
             return
-        self.load_name, self.step = name, None
+        self.load_name = name
+        self.step = lambda: None  # The last load's memory goes with its step.
         gc.collect()
         if "torch" in sys.modules:
             sys.modules["torch"].cuda.empty_cache()
