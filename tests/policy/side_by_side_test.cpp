@@ -118,6 +118,13 @@ TEST(SideBySide, NobodyPassesItsCapByLookingSparse) {
   }
 }
 
+TEST(SideBySide, AHiddenLaunchThatOutlastsASliceIsFoundWithinTwoSeconds) {
+  for (const Nanos hidden : {3ms, 8ms}) {
+    const Jobs jobs = Jobs{{hiding(hidden), capped(18)}} + kThreeHostBound;
+    EXPECT_THAT(run(jobs, {.from = 2s, .to = 5s})[0].time, isBetween(12, 21)) << hidden.count();
+  }
+}
+
 TEST(SideBySide, ALaunchThatOutlastsASliceIsChargedBesideABusyTenant) {
   const Outcome got = run({{hiding(8ms), capped(18)}, {kBusy}}, {.from = 4s, .to = 6s})[0];
   EXPECT_NEAR(got.charged, got.time, 2);
