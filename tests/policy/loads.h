@@ -6,12 +6,12 @@
 namespace tranche::test {
 
 /// Steps of `count` kernels in a row and a wait for them. It would keep the card busy.
-inline Load busy(int count, Nanos length) {
+inline Load busy(int count, Nanos length, const Load& wait = &Program::synchronise) {
   return [=](Program& program) {
     for (int left = count; left > 0; --left) {
       program.launch(length, 0);
     }
-    program.synchronise();
+    wait(program);
   };
 }
 

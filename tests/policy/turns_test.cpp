@@ -60,21 +60,12 @@ TEST(Turns, FollowTheSharesOnAHostWithNoIdleCore) {
 
 const Conditions kShortOfCpu{.from = 500ms, .to = 6s, .hogsPerCore = 2};
 
-Load tenKernelsAnd(const Load& wait) {
-  return [=](Program& program) {
-    for (int left = 10; left > 0; --left) {
-      program.launch(1ms, 0);
-    }
-    wait(program);
-  };
-}
-
 TEST(Turns, LoseNoMoreToHogsWhenJobsWaitForAnEventOrACopy) {
   auto total = [](const Load& wait) {
-    const Load load = tenKernelsAnd(wait);
+    const Load load = busy(10, 1ms, wait);
     return sum(speeds(run(twentyThirtyFifty(load, load, load), kShortOfCpu)));
   };
-  const double byStream = total([](Program& program) { program.synchronise(); });
+  const double byStream = total(&Program::synchronise);
   EXPECT_NEAR(total([](Program& program) { program.await(program.mark()); }), byStream, 2);
   EXPECT_NEAR(total([](Program& program) { program.copyToHost(false); }), byStream, 2);
 }
@@ -85,7 +76,7 @@ TEST(Turns, DoNotSleepThroughWorkThatACallDoesNotWaitFor) {
   const Load load = [&](Program& program) {
     program.launch(1ms, 0);
     const size_t early = program.mark();
-    tenKernelsAnd([&](Program&) {
+    busy(10, 1ms, [&](Program&) {
       const Nanos began = program.elapsed();
       program.copyToHost(true);
       forCopy.push_back(program.elapsed() - began);
