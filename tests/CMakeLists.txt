@@ -39,6 +39,7 @@ target_compile_definitions(test_host PUBLIC
   TRANCHE_BUILD_DIR="${PROJECT_BINARY_DIR}" TRANCHE_DEPS_DIR="${TRANCHE_DEPS_DIR}"
   TRANCHE_CMAKE="${CMAKE_COMMAND}" TRANCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(test_host PUBLIC tranche_util sim_machine GTest::gmock)
+add_dependencies(test_host tranche)
 
 add_subdirectory(process)
 add_subdirectory(loader)
