@@ -10,7 +10,7 @@ tranche_freestanding_library(limiter STUBS old_libdl SOURCES
   children/environment.cpp children/exec.cpp
   tenant/mps_client.cpp tenant/tenant_chain.cpp tenant/variables_ledger.cpp
   memory/account.cpp memory/card_memory.cpp memory/estimates.cpp memory/exports.cpp
-  memory/nvml_usage.cpp memory/pending_frees.cpp memory/pools.cpp
+  memory/nvml_usage.cpp memory/nvml_warm_up.cpp memory/pending_frees.cpp memory/pools.cpp
   metering/event_clock.cpp metering/interference.cpp metering/kernel_role.cpp metering/meter.cpp
   policy/fair_queue.cpp policy/neighbours.cpp
   gate/gate.cpp

@@ -26,6 +26,9 @@ loader_library(inner inner.c)
 loader_library(interposer interposer.c)
 loader_library(lazy_stubs lazy_stubs.c)
 loader_library(linked linked.c sim_cuda)
+loader_library(locking_nvml locking_nvml.c)
+set_target_properties(locking_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY locking)
 loader_library(plugin plugin.c)
 
 add_executable(scenarios scenarios.c)

@@ -6,6 +6,7 @@ namespace tranche::test {
 namespace {
 
 const fs::path kDependencies = TRANCHE_DEPS_DIR;
+const fs::path kLockingNvml = "locking/libnvidia-ml.so.1";
 
 class Preloaded : public Host {
  protected:
@@ -108,6 +109,20 @@ TEST_P(Loader, LimitsConstructors) {
 TEST_P(Loader, LimitsAMallocReplacement) {
   expectSameButCapped(scenario("inMalloc"), {}, programs / "libcuda_malloc.so", "");
   expectSameButCapped(scenario("inMalloc"), {}, "", programs / "libcuda_malloc.so");
+}
+
+TEST_P(Loader, StartsNvmlWhileTheProgramHoldsALockThatItNeeds) {
+  const fs::path nvml = programs / kLockingNvml;
+  expectSameButCapped(scenario("linkedPlugin"), {{"PROBE_ON_LOAD", "1"}}, "", nvml);
+  expectSameButCapped(scenario("inMalloc"), {}, programs / "libcuda_malloc.so", nvml);
+}
+
+TEST_F(Preloaded, StartsNvmlWhileTheDriverMakesAContext) {
+  const Variables preload{{"LD_PRELOAD", library + ":" + (programs / kLockingNvml).string()}};
+  const Outcome outcome =
+      execute({programs / "scenarios", "byHandle"}, limitedTo("2g", "50") | preload);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.errors, HasSubstr("NVML was started on another thread"));
 }
 
 TEST_P(Loader, SharesDlsymWithAnotherInterposer) {

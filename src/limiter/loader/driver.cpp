@@ -63,13 +63,17 @@ void* findStub(const char* name) {
   return address;
 }
 
-const NvmlTable* startNvml() {
+const NvmlTable* loadNvml() {
   if (findLibrary<NvmlTable>() == nullptr &&
       nextDlopen()(NvmlTable::kLibrary, RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     dlerror();
     return nullptr;
   }
-  const auto* nvml = findLibrary<NvmlTable>();
+  return findLibrary<NvmlTable>();
+}
+
+const NvmlTable* startNvml() {
+  const NvmlTable* nvml = loadNvml();
   // No flags: the first start's hold for the whole process, and the program may use NVML too.
   return nvml != nullptr && nvml->nvmlInit_v2() == NVML_SUCCESS ? nvml : nullptr;
 }

@@ -41,7 +41,8 @@ auto callStub(const char* name, Args... args) {
   return stub(args...);
 }
 
-/// Loads and starts NVML, or returns null. Calls the loader.
+/// These return null if NVML is missing, or will not start. They call the loader.
+const NvmlTable* loadNvml();
 const NvmlTable* startNvml();
 
 }  // namespace tranche

@@ -21,6 +21,14 @@ std::optional<uint64_t> figureOf(unsigned pid, std::span<const nvmlProcessInfo_t
 
 }  // namespace
 
+nvmlDevice_t openCard(const NvmlTable& nvml, const CardId& id) {
+  nvmlDevice_t device = nullptr;
+  const bool isFound =
+      nvml.nvmlDeviceGetHandleByUUID(id.text().cString(), &device) == NVML_SUCCESS ||
+      nvml.nvmlDeviceGetHandleByUUID(id.instanceText().cString(), &device) == NVML_SUCCESS;
+  return isFound ? device : nullptr;
+}
+
 bool NvmlUsage::list(Rows& rows) const {
   constexpr unsigned kMostRows = 1U << 16U;
   for (unsigned room = 128; room <= kMostRows; room *= 8) {
@@ -92,12 +100,10 @@ void NvmlUsage::find(const CardId& id, Account& account, bool isMpsClient) {
     return;
   }
   nvml_ = nvml_ == nullptr ? startNvml() : nvml_;
+  device_ = nvml_ == nullptr ? nullptr : openCard(*nvml_, id);
   const bool isFound =
-      nvml_ != nullptr &&
-      (nvml_->nvmlDeviceGetHandleByUUID(id.text().cString(), &device_) == NVML_SUCCESS ||
-       nvml_->nvmlDeviceGetHandleByUUID(id.instanceText().cString(), &device_) == NVML_SUCCESS) &&
-      ((isMpsClient && search(&NvmlTable::listMpsClients, account)) ||
-       search(&NvmlTable::listProcesses, account));
+      device_ != nullptr && ((isMpsClient && search(&NvmlTable::listMpsClients, account)) ||
+                             search(&NvmlTable::listProcesses, account));
   if (!isFound) {
     report(Severity::Info, "NVML gives no figure for this process; the cap rests on estimates");
   }

@@ -9,6 +9,9 @@
 
 namespace tranche {
 
+/// NVML's handle of a card or a MIG instance, or null. NVML must have been started.
+nvmlDevice_t openCard(const NvmlTable& nvml, const CardId& id);
+
 /// NVML's figure for this process on one card.
 ///
 /// The PIDs that NVML lists may belong to any namespace. So our row is the one that follows

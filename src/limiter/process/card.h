@@ -4,6 +4,7 @@
 
 #include "limiter/gate/gate.h"
 #include "limiter/memory/card_memory.h"
+#include "limiter/memory/nvml_warm_up.h"
 #include "limiter/swap/evictor.h"
 #include "limiter/tenant/tenant_card.h"
 #include "limiter/tenant/tenant_chain.h"
@@ -33,6 +34,7 @@ class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are i
 
   const CardId& id() const { return identity_.id; }
   CardMemory& memory() { return memory_; }
+  NvmlWarmUp& nvmlWarmUp() { return nvmlWarmUp_; }
   Gate& gate() { return gate_; }
   CardRoom& room() { return room_; }
   /// Held while the primary context starts.
@@ -55,6 +57,7 @@ class Card {  // NOLINT(clang-analyzer-optin.performance.Padding): members are i
   TenantChain& chain_;
   const std::span<TenantCard> tenants_;
   CardMemory memory_;
+  NvmlWarmUp nvmlWarmUp_{identity_.id};
   Gate gate_{tenants_, identity_.number, chain_.boardFolder(), identity_.id};
   SwapState& swap_;
   CardRoom room_{identity_.id, tenants_, memory_, chain_.boardFolder(), chain_.name()};

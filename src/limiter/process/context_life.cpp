@@ -67,7 +67,7 @@ CUresult start(ProcessState& process, Card& card, const CUcontext* made, DriverC
   CardMemory& memory = card.memory();
   const Charge footprint = contextFootprint(memory.residentThreads());
   Claim claim = memory.claim(footprint.total(), 0, kContext);
-  const CUresult status = claim ? call() : CUDA_ERROR_OUT_OF_MEMORY;
+  const CUresult status = claim ? card.nvmlWarmUp().during(call) : CUDA_ERROR_OUT_OF_MEMORY;
   if (status != CUDA_SUCCESS) {
     return mps ? mps->explain(status) : status;
   }
