@@ -203,8 +203,8 @@ void Gate::sleepBeforeWait(uint64_t lane, CUevent until) {
     return isStopped_ ? 0ns : policy_.sleepBeforeWait(lane);
   };
   // The estimates may be too long, so the sleep is taken in steps. The work may also never begin.
-  const ShortSlice slice(true);
   Nanos length = ask();
+  const ShortSlice slice(length > 0ns);
   for (const Nanos end = monotonicNow() + length; length > 0ns;) {
     sleepFor(std::min(length, step));
     length = std::min(ask(), end - monotonicNow());

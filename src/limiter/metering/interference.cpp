@@ -13,8 +13,13 @@ constexpr double kSliceLength = nanoseconds(Interference::kSlice);
 /// An H200 switches between processes in 0.14 to 0.2 ms. This only bounds the charge from below, so
 /// a card that switches faster is charged as exactly.
 constexpr double kSlowestSwitch = nanoseconds(250us);
-/// The published load leaves out the gaps between kernels.
-constexpr double kLoadMargin = 1.25;
+
+/// The part of the card's time that the others cannot have used, by the load that they publish.
+double partLeftBy(const Interleaved& others) {
+  // That load leaves out the gaps between kernels.
+  constexpr double kMargin = 1.25;
+  return std::max(1 - kMargin * others.load / 100, 0.0);
+}
 
 /// The weight that the sums keep when `time` is added to them.
 double fading(Nanos time) {
@@ -49,8 +54,7 @@ bool Interference::isTooLow() const {
 
 Nanos Interference::leastOwnPart(Nanos took) const {
   // The others take no more than their load, and no more than a slice each for each of ours.
-  const double part =
-      std::max(1 - kLoadMargin * others_.load / 100.0, 1.0 / (others_.processes + 1));
+  const double part = std::max(partLeftBy(others_), 1.0 / (others_.processes + 1));
   return std::max(kSlice, Nanos(static_cast<int64_t>(part * nanoseconds(took))));
 }
 
@@ -63,10 +67,9 @@ Nanos Interference::ownPart(const Timing& timing, bool isHostBound) {
 
   const double load = std::min(others_.load / 100.0, 1.0);
   const double switches = (others_.processes + 1) * kSlowestSwitch;
-  const double likely =
-      std::max(nanoseconds(timing.backlog) * std::max(1 - kLoadMargin * load, 0.0) -
-                   (timing.waitedForSlice ? switches : 0),
-               0.0);
+  const double likely = std::max(
+      nanoseconds(timing.backlog) * partLeftBy(others_) - (timing.waitedForSlice ? switches : 0),
+      0.0);
   const double lowerBound = likely / (1 + switches / kSliceLength);
   const double kept = fading(timing.measured);
   shared_ = {kept * shared_.measured + measured, kept * shared_.estimate + estimate,
