@@ -37,6 +37,15 @@ inline void training(Program& program) {
   program.synchronise();
 }
 
+/// Eager generation: 750 tiny launches for each token, and the card keeps up. It needs 17%.
+inline void generation(Program& program) {
+  for (int launch = 0; launch < 750; ++launch) {
+    program.launch(1us + launch % 5 * 1us, launch % 45);
+    program.think(program.randomBetween(8us, 20us));
+  }
+  program.synchronise();
+}
+
 inline const Load kMatmul = busy(5, 1400us);
 inline const Load kBusy = busy(10, 1ms);
 

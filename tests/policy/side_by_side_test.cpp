@@ -24,6 +24,27 @@ TEST_P(HostBoundJobs, RunAsFastWithShares) {
 INSTANTIATE_TEST_SUITE_P(SideBySide, HostBoundJobs, testing::Values(2, 4, 8),
                          testing::PrintToStringParamName());
 
+TEST(SideBySide, JobsThatTheCardKeepsUpWithAreSeldomTimed) {
+  for (const Limits& limits : {Limits{}, borrowing(50)}) {
+    for (const Outcome& outcome : run(Jobs(2, {generation, limits}), kLongRun)) {
+      EXPECT_THAT(outcome.events, isBetween(100, 350));
+      EXPECT_NEAR(outcome.charged, outcome.time, 2);
+    }
+  }
+}
+
+TEST(SideBySide, JobsThatWereSeldomTimedTakeTurnsWithin200MsOfTurningBusy) {
+  // With the small kernels they could fill the driver's queue, and then seem held back by the host.
+  for (const Load& after : {kBusy, busy(20000, 8us)}) {
+    const Jobs jobs(3, {phases(generation, 100ms, after)});
+    const Conditions busyPhase{.from = 300ms, .to = 1300ms};
+    ASSERT_LT(sum(bareSpeeds(jobs, busyPhase)), 93);
+    const std::vector<double> got = speeds(run(jobs, busyPhase));
+    EXPECT_THAT(sum(got), isBetween(96, 101));
+    EXPECT_THAT(got, testing::Each(DoubleNear(33, 5)));
+  }
+}
+
 TEST(SideBySide, ACapAQuarterAboveTheNeedCostsLittle) {
   for (const size_t count : {1, 4}) {
     expectAsFastAsBare(Jobs(count, {hostBound(), capped(21)}), 93, 92);

@@ -103,6 +103,7 @@ class Process : public Program {
 
   void record(Event& event) {
     threads_.work(kEventCall);
+    ++eventsRecorded_;
     event.firedAt.reset();
     VirtualCard::submit(stream_, {threads_.now(), 0ns, &event});
   }
@@ -114,6 +115,7 @@ class Process : public Program {
   }
 
   Nanos kernelTime() const { return stream_.kernelTime; }
+  int eventsRecorded() const { return eventsRecorded_; }
   Nanos charged() const { return gate_ ? Nanos(tenant_.page->busy) : 0ns; }
 
  private:
@@ -134,6 +136,7 @@ class Process : public Program {
   std::deque<Event> events_;
   Dice dice_{threads_.random()};
   Nanos caughtUpAt_{};
+  int eventsRecorded_ = 0;
 
   Ledger ledger_;
   TenantCard tenant_;
@@ -215,6 +218,7 @@ std::vector<Outcome> measure(const std::vector<Job>& jobs, const Conditions& con
     card.advance(threads.now());
     for (auto outcome = outcomes.begin(); const Process& process : processes) {
       outcome->time += sign * process.kernelTime() / (conditions.to - conditions.from);
+      outcome->events += sign * process.eventsRecorded() * 10ms / (conditions.to - conditions.from);
       outcome++->charged += sign * process.charged() / (conditions.to - conditions.from);
     }
   }

@@ -57,6 +57,8 @@ struct Outcome {
   double charged;
   /// Percent of its speed alone with no limiter.
   double speed;
+  /// Events recorded a second, which is where most of the limiter's cost to the host lies.
+  double events;
 };
 
 std::vector<Outcome> run(const std::vector<Job>& jobs, const Conditions& conditions = {});

@@ -120,6 +120,7 @@ void Meter::settle(Batch& batch, const EventClock::Reading& reading, Nanos now) 
   countDelay(usage);
   pay(batch, usage, wasAlone);
   history_.busyUntil = std::max(history_.busyUntil, usage.end);
+  history_.lag = usage.end - batch.closedAt;
   history_.isHostBound = bottleneck_.isHost();
   history_.isUnpredictable = interference_.isUnpredictable();
   history_.isInDoubt = interference_.isInDoubt();

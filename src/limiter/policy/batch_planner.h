@@ -26,8 +26,11 @@ class BatchPlanner {
         (bidder_.isSideBySide() || cpuShortage_.isOn()) && !bidder_.neighbours().hasMoreUrgent
             ? Turn<Env>::kLength
             : QueueLimits::kSharedQueue;
-    return work.launches + work.openLaunches <= launches - QueueLimits::smallestBatch(launches) &&
-           work.batches < kMostBatches &&
+    // One long batch may fill the window, but most of it has run by the time that it is closed.
+    const bool isInWindow =
+        work.launches + work.openLaunches <= launches - QueueLimits::smallestBatch(launches) ||
+        (mayHaveLongBatches() && work.batches == 1);
+    return isInWindow && work.batches < kMostBatches &&
            work.onLane < QueueLimits(env_.budget().ceiling()).queue(moment.balance) &&
            (!bidder_.ranking().hasNeighbour || work.leftOnLane < sharedQueue) &&
            (!bidder_.mustKeepQueueShort() ||
@@ -70,6 +73,17 @@ class BatchPlanner {
     return bidder_.isHostBound() ? 12 : 4;
   }
 
+  bool mayHaveLongBatches() const {
+    return bidder_.isSideBySide() && env_.budget().ceiling() >= kWholeCard;
+  }
+
+  /// Whether work ends soon after it is launched, so that the driver's queue cannot fill.
+  bool keepsUp(const Moment& moment) const {
+    constexpr Nanos kLongestLag = 2ms;
+    return env_.history().lag < kLongestLag &&
+           (moment.work.batches == 0 || moment.now - moment.work.oldestClosedAt < kLongestLag);
+  }
+
   /// How many launches may be in flight.
   int64_t window(const Moment& moment) const {
     const auto& [now, balance, work] = moment;
@@ -81,7 +95,15 @@ class BatchPlanner {
                                  usualWait + 2 * work.expected;
     const int64_t launches = bidder_.isHostBound() && isOnTime ? limits.hostBoundWindow(balance)
                                                                : limits.window(balance);
-    return bidder_.isSideBySide() ? std::min(launches, QueueLimits::kDriverQueue) : launches;
+    if (!bidder_.isSideBySide()) {
+      return launches;
+    }
+    // A batch costs a PyTorch job 50 us, so one that never waits for the card gets few of them.
+    const int64_t forLongBatches =
+        mayHaveLongBatches() && keepsUp(moment)
+            ? QueueLimits::windowFor(sampler_.launchesIn(QueueLimits::kTurn))
+            : 0;
+    return std::min(launches, std::max(QueueLimits::kDriverQueue, forLongBatches));
   }
 
   Env& env_;

@@ -41,6 +41,8 @@ struct WorkHistory {
   /// When a batch was last found finished, and when the work paid for so far ends.
   Nanos progressAt{};
   Nanos busyUntil{};
+  /// How long the last finished batch took to end, once the host had launched all of it.
+  Nanos lag{};
   /// Time on the card: in all, and the part that was timed with the card to ourselves.
   Nanos busy{};
   Nanos timedAlone{};

@@ -57,7 +57,8 @@ class QueueLimits {
   }
 
   /// A batch holds one to two times this, so that the card never runs dry.
-  static int64_t smallestBatch(int64_t window) { return window / 6; }
+  static int64_t smallestBatch(int64_t window) { return window / kBatchesPerWindow; }
+  static int64_t windowFor(int64_t smallestBatch) { return smallestBatch * kBatchesPerWindow; }
 
   /// How much work, by the estimates, one stream may have in flight.
   Nanos queue(Nanos balance) const {
@@ -73,6 +74,8 @@ class QueueLimits {
   static Nanos patience(Nanos inFlight) { return 100ms + 2 * inFlight; }
 
  private:
+  static constexpr int64_t kBatchesPerWindow = 6;
+
   /// How long `credit` lasts, given that running earns too.
   Nanos runTime(Nanos credit) const { return credit * kWholeCard / rest_; }
 

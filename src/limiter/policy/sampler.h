@@ -25,6 +25,8 @@ class Sampler {
   }
   /// How many launches may pass before one is due.
   int64_t untilSample() const { return untilSample_; }
+  /// How many launches the host has lately made in `time`.
+  int64_t launchesIn(Nanos time) const { return perInterval_ * time / kInterval; }
 
   /// Whether to time the launch in hand alone. `sparseness` multiplies the interval.
   bool take(Nanos now, int64_t sparseness = 1) {
@@ -33,10 +35,10 @@ class Sampler {
     // A job that starts after a rest must not be sampled at the rest's rate for a whole span.
     constexpr int kMostPerSpan = 24;
     if (now - countedSince_ >= kRateSpan || samples_ >= kMostPerSpan) {
-      const int64_t perInterval = launches_ * kInterval / (now - countedSince_ + 1ns);
+      perInterval_ = launches_ * kInterval / (now - countedSince_ + 1ns);
       // The more of its time a job spends launching, the less slack it has to hide samples in.
       constexpr int64_t kRelentless = 128;
-      meanGap_ = std::clamp(perInterval * std::max(sparseness, 1 + perInterval / kRelentless),
+      meanGap_ = std::clamp(perInterval_ * std::max(sparseness, 1 + perInterval_ / kRelentless),
                             kShortestGap, kLongestGap);
       untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;
       launches_ = samples_ = 0;
@@ -57,6 +59,7 @@ class Sampler {
   int64_t randomGap() { return static_cast<int64_t>(dice_.between(1, 2 * meanGap_)); }
 
   Dice dice_;
+  int64_t perInterval_ = 0;
   int64_t meanGap_ = kShortestGap;
   int64_t untilSample_ = 0;
   int64_t launches_ = 0;
