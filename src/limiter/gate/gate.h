@@ -16,7 +16,7 @@ namespace tranche {
 /// Launches go in batches, each timed by events of our own and paid for when it has run. Only the
 /// launch that opens a batch can be made to wait; the others join with one atomic step. The lock is
 /// never held across a driver call that could block.
-class Gate {
+class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one for each card.
  public:
   /// Where work goes. `stream` is never null.
   struct Route {
