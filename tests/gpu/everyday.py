@@ -142,7 +142,7 @@ class Lab:
         return self.run(workers[: len(limits)], seconds, **options)
 
     def compare(self, loads, variants):
-        """The jobs' rates with no limiter, and then under each variant's limits."""
+        """Each round's rates of the jobs: with no limiter, and then under each variant's limits."""
         count = len(loads)
         copies = min(team_for(loads[0])[1] // count, COPIES)
         team = self.prepare(loads * copies)
@@ -156,7 +156,7 @@ class Lab:
                 [self.run(team.bare[first : first + count], self.seconds)]
                 + [self.run_limited(team.limited[first:], each, self.seconds) for each in variants]
             )
-        return [[statistics.mean(job) for job in zip(*runs)] for runs in zip(*rounds)]
+        return list(zip(*rounds))
 
     def need(self, load):
         """Alone and with no limiter: its steps a second, and its percent of the card's time."""
@@ -168,20 +168,30 @@ class Lab:
         return self.needs[load]
 
 
+def mean_of_each(rounds):
+    return [statistics.mean(job) for job in zip(*rounds)]
+
+
 def against_bare(lab, loads, variants):
     """`variants` maps a name to the limits, and to the targets for the sum and for the slowest."""
     alone = [lab.need(load)[0] for load in loads]
-    bare, *results = lab.compare(loads, [limits for limits, _, _ in variants.values()])
-    bare = [100 * rate / its_alone for rate, its_alone in zip(bare, alone)]
-    for (name, (_, least_sum, least_each)), rates in zip(variants.items(), results):
-        speeds = [100 * rate / its_alone for rate, its_alone in zip(rates, alone)]
+    bare_rounds, *results = [
+        [[100 * rate / its_alone for rate, its_alone in zip(rates, alone)] for rates in rounds]
+        for rounds in lab.compare(loads, [limits for limits, _, _ in variants.values()])
+    ]
+    bare = mean_of_each(bare_rounds)
+    for (name, (_, least_sum, least_each)), rounds in zip(variants.items(), results):
+        speeds = mean_of_each(rounds)
+        totals = [100 * sum(one) / sum(other) for one, other in zip(rounds, bare_rounds)]
+        error = statistics.stdev(totals) / math.sqrt(len(totals))
         total = 100 * sum(speeds) / sum(bare)
         slowest = min(100 * speed / its_bare for speed, its_bare in zip(speeds, bare))
         yield (
             name,
             total >= least_sum and slowest >= least_each,
             (
-                f"{total:.1f}% of bare in sum, the slowest {slowest:.1f}; "
+                f"{total:.1f}% of bare in sum (standard error {error:.1f}), "
+                f"the slowest {slowest:.1f}; "
                 f"of their speed alone {listed(speeds)}, bare {listed(bare)}"
             ),
         )
@@ -261,7 +271,8 @@ def as_advised(lab, load):
 def short_steps(lab):
     shares = (20, 30, 50)
     alone, need = lab.need("short-steps")
-    bare, rates = lab.compare(["short-steps"] * 3, [[capped(share) for share in shares]])
+    runs = lab.compare(["short-steps"] * 3, [[capped(share) for share in shares]])
+    bare, rates = map(mean_of_each, runs)
     speeds = [100 * rate / alone for rate in rates]
     yield (
         "20-30-50",
@@ -293,6 +304,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--only", action="append", metavar="PREFIX")
     options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("--rounds must be 2 or more, to show how much they differ")
     for prefix in options.only or []:
         if not any(name.startswith(prefix) for name, _ in cases()):
             parser.error(f"--only: no case starts with {prefix!r}")
