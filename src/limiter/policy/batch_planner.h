@@ -70,7 +70,7 @@ class BatchPlanner {
     if (!isSpared || env_.history().isInDoubt) {
       return 1;
     }
-    return bidder_.isHostBound() ? 12 : 4;
+    return mayHaveLongBatches() ? 24 : bidder_.isHostBound() ? 12 : 4;
   }
 
   bool mayHaveLongBatches() const {
