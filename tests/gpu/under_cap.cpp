@@ -196,6 +196,17 @@ TEST_F(UnderCap, ALibraryMustFitAgainInTheNextContext) {
   EXPECT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
+TEST_F(UnderCap, ALibraryMustAlsoFitInASecondContext) {
+  CUkernel kernel = kernelOf(loadLibrary(globalsPtx(1792 * kMiB)));
+  CUfunction function = nullptr;
+  ASSERT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_SUCCESS);
+  CUcontext second = nullptr;
+  check(cu.cuCtxCreate_v2(&second, 0, 0));
+  EXPECT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_ERROR_OUT_OF_MEMORY);
+  check(cu.cuCtxDestroy_v2(second));
+  EXPECT_EQ(cu.cuKernelGetFunction(&function, kernel), CUDA_SUCCESS);
+}
+
 TEST_F(UnderCap, ALibraryFarPastTheCapStaysRefusedAndItsMemoryComesBack) {
   const Nvml nvml;
   Gpu::allocate(kLarge);

@@ -61,6 +61,10 @@ CUresult use(const Call& call, auto... arguments) {
                });
 }
 
+constexpr auto kIsLoaded = [](auto... arguments) {
+  return Code::isLoaded(std::get<CUkernel>(std::tuple(arguments...)));
+};
+
 CUresult getKernel(const Call& call, CUkernel* kernel, CUlibrary library, const char* /*name*/) {
   Images& images = call.process.images;
   return images.isEvicted(library) ? CUDA_ERROR_OUT_OF_MEMORY
@@ -93,9 +97,9 @@ TRANCHE_HOOK(cuLibraryGetModule, use<CUlibrary>);
 TRANCHE_HOOK(cuLibraryGetGlobal, use<CUlibrary>);
 TRANCHE_HOOK(cuLibraryGetManaged, use<CUlibrary>);
 TRANCHE_HOOK(cuLibraryGetUnifiedFunction, use<CUlibrary>);
-TRANCHE_HOOK(cuKernelGetFunction, use<CUkernel>);
-TRANCHE_HOOK(cuKernelGetAttribute, use<CUkernel>);
-TRANCHE_HOOK(cuKernelGetParamInfo, use<CUkernel>);
+TRANCHE_HOOK_UNLESS(cuKernelGetFunction, use<CUkernel>, kIsLoaded);
+TRANCHE_HOOK_UNLESS(cuKernelGetAttribute, use<CUkernel>, kIsLoaded);
+TRANCHE_HOOK_UNLESS(cuKernelGetParamInfo, use<CUkernel>, kIsLoaded);
 TRANCHE_HOOK(cuLibraryGetKernelCount, unlessEvicted<CUlibrary>);
 TRANCHE_HOOK(cuLibraryEnumerateKernels, unlessEvicted<CUlibrary>);
 TRANCHE_HOOK(cuKernelGetLibrary, unlessEvicted<CUkernel>);

@@ -1,5 +1,6 @@
 // TRANCHE_HOOK(name, handler) exports `name`. Where limits apply, a call goes to
-// handler(call, arguments...); otherwise straight to the driver.
+// handler(call, arguments...); otherwise straight to the driver. TRANCHE_HOOK_UNLESS(name, handler,
+// isPlain) also sends a call straight there if isPlain(arguments...).
 #pragma once
 
 #include <tuple>
@@ -69,6 +70,12 @@ struct Thunk<Hook, CUresult(Args...)> {
                ? Hook::handle(Call{process, proceed, defaultStream(), pass}, args...)
                : status;
   }
+
+  /// `IsPlain` must be false until the driver has been found.
+  template <auto IsPlain>
+  static CUresult enterUnless(Args... args) {
+    return IsPlain(args...) ? (realDriver().*Hook::kOriginal)(args...) : enter(args...);
+  }
 };
 
 }  // namespace tranche
@@ -89,6 +96,9 @@ struct Thunk<Hook, CUresult(Args...)> {
 #define TRANCHE_HOOK(name, handler)  \
   TRANCHE_DEFINE_HOOK(name, handler) \
   TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enter))
+#define TRANCHE_HOOK_UNLESS(name, handler, isPlain) \
+  TRANCHE_DEFINE_HOOK(name, handler)                \
+  TRANCHE_EXPORT(name, (&Thunk<Hook_##name, decltype(::name)>::enterUnless<isPlain>))
 #define TRANCHE_HOOK_PTSZ(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptsz, handler)
 #define TRANCHE_HOOK_PTDS(name, handler) TRANCHE_HOOK(name, handler); TRANCHE_HOOK(name##_ptds, handler)
 // NOLINTEND(bugprone-macro-parentheses)

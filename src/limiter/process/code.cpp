@@ -113,12 +113,12 @@ CUresult Code::run(Context& context, const Needs& needs, DriverCall call) {
 CUresult Code::useKernel(Context& context, CUkernel kernel, DriverCall call) {
   // No queue has this address, so the proof is not taken for that of a launch.
   const uint64_t place = bitsOf(&context);
-  if (isProven(kernel, place)) {
-    return call();
-  }
-  const CUresult status = images_.useKernel(context, kernel, call);
+  const LaunchCache::Key key = loadedKey(kernel, context.handle);
+  const CUresult status =
+      isProven(kernel, place) ? call() : images_.useKernel(context, kernel, call);
   if (status == CUDA_SUCCESS) {
     prove(kernel, place);
+    LaunchCache::grant(key, {.kind = LaunchCache::Entry::Kind::Unmetered});
   }
   return status;
 }

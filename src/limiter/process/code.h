@@ -49,9 +49,13 @@ class Code {
   void forgetLaunches();
 
   CUresult launch(Context& context, const KernelLaunch& kernel, DriverCall call);
-  /// Images::useKernel, with no lock from the second time on. PyTorch asks about its kernels a
-  /// thousand times in a step of training.
+  /// Images::useKernel, with no lock from the second time on.
   CUresult useKernel(Context& context, CUkernel kernel, DriverCall call);
+  /// Whether useKernel has nothing to do in the current context. May forget. PyTorch asks about its
+  /// kernels a thousand times in a step of training, so this touches as little as a launch does.
+  static bool isLoaded(CUkernel kernel) {
+    return LaunchCache::admit(loadedKey(kernel, currentContext()));
+  }
 
   /// From the function's name, as of its first launch. The driver gives the address of a function
   /// that was unloaded to another, which must not be taken to cost the same.
@@ -66,6 +70,10 @@ class Code {
  private:
   static constexpr size_t kTags = 32768;
 
+  static LaunchCache::Key loadedKey(CUkernel kernel, CUcontext context) {
+    // No launch has that many threads.
+    return LaunchCache::keyOf(kernel, UINT64_MAX, bitsOf(context));
+  }
   /// Two functions that meet in a slot are only timed once more.
   static size_t slotOf(CUfunction function) { return scramble(bitsOf(function)) % kTags; }
   uint64_t proofKey(const void* work, uint64_t place) const {
