@@ -93,6 +93,14 @@ void requirePreloadable(const fs::path& library, const Setting& setting) {
   }
 }
 
+void warnIfInUse(const Lab& lab) {
+  if (const size_t count = lab.inventory().processes(lab.card()).size(); count > 0) {
+    fmt::print(stderr,
+               "tranche: the figures hold only on an idle card, and this one is in use by {} {}\n",
+               count, count == 1 ? "process" : "processes");
+  }
+}
+
 }  // namespace
 
 int run(const BenchOptions& options) {
@@ -113,6 +121,7 @@ int run(const BenchOptions& options) {
   std::ranges::copy(sideBySideMeasures(lab, preload, !options.library, duration),
                     std::back_inserter(all));
   const std::vector<Measure> measures = select(all, options.only);
+  warnIfInUse(lab);
 
   if (!options.json) {
     fmt::print("{} on {}, driver {}\n{}\n", Text<1023>::of(Printable{library.native()}).view(),

@@ -21,6 +21,13 @@ TEST_F(Bench, SaysThatItsFiguresAreSimulated) {
   EXPECT_EQ(outcome.status, 0);
 }
 
+TEST_F(Bench, WarnsOfACardThatIsInUse) {
+  const Command flags{"--only", "memory/pitched"};
+  EXPECT_EQ(bench(flags).errors, "");
+  const auto other = startOnCard({kPuppet});
+  EXPECT_THAT(bench(flags).errors, HasSubstr("in use by 1 process"));
+}
+
 TEST_F(Bench, FailsALibraryThatLimitsNothing) {
   const Outcome outcome = bench({"--json", "--only", "memory/pitched", "--only", "share/10/25ms",
                                  "--library", kBuild / "tests/loader/libinner.so"});
