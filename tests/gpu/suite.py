@@ -80,10 +80,10 @@ def run_once(launcher, name):
         caches = dict.fromkeys(
             ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR"], folder
         )
+        # timeout leaves our process group, so the program would outlive a signal that ends us.
         command = [
-            "timeout",
-            "--signal=ABRT",
-            str(PATIENCE_SECONDS),
+            *("setpriv", "--pdeathsig=TERM"),
+            *("timeout", "--signal=ABRT", str(PATIENCE_SECONDS)),
             *launcher,
             sys.executable,
             real_programs.__file__,
