@@ -27,10 +27,27 @@ INSTANTIATE_TEST_SUITE_P(SideBySide, HostBoundJobs, testing::Values(2, 4, 8),
 TEST(SideBySide, JobsThatTheCardKeepsUpWithAreSeldomTimed) {
   for (const Limits& limits : {Limits{}, borrowing(50)}) {
     for (const Outcome& outcome : run(Jobs(2, {generation, limits}), kLongRun)) {
-      EXPECT_THAT(outcome.events, isBetween(100, 350));
+      EXPECT_THAT(outcome.events, isBetween(80, 250));
       EXPECT_NEAR(outcome.charged, outcome.time, 2);
     }
   }
+}
+
+TEST(SideBySide, WaitsThatCannotCostAJobItsShareAreSeldomTimed) {
+  for (const Limits& limits : {Limits{}, borrowing(25)}) {
+    for (const Outcome& outcome : run(Jobs(4, {hostBound(), limits}), kLongRun)) {
+      EXPECT_THAT(outcome.events, isBetween(80, 300));
+      EXPECT_NEAR(outcome.charged, outcome.time, 2);
+    }
+  }
+}
+
+TEST(SideBySide, AShareIsDefendedWithin200MsOfWaitsGrowingLong) {
+  const Job turningBusy{phases(hostBound(), 600ms, kBusy)};
+  const Jobs jobs{{hostBound(), borrowing(70)}, turningBusy, turningBusy, turningBusy};
+  const Conditions busyPhase{.from = 800ms, .to = 1400ms};
+  ASSERT_LT(bareSpeeds(jobs, busyPhase)[0], 50);
+  EXPECT_THAT(run(jobs, busyPhase)[0].speed, isBetween(62, 80));
 }
 
 TEST(SideBySide, JobsThatWereSeldomTimedTakeTurnsWithin200MsOfTurningBusy) {

@@ -68,8 +68,8 @@ class Process : public Program {
       VirtualCard::submit(stream_, {threads_.now() + kLaunchLatency, length});
       return CUDA_SUCCESS;
     };
-    gate_ ? gate_->submit({clock_, CU_STREAM_LEGACY, streams_},
-                          {workKey(&stream_, 0) + 2 * function, {}, 1}, call)
+    gate_ ? gate_->submit({clock_, CU_STREAM_LEGACY}, {workKey(&stream_, 0) + 2 * function, {}, 1},
+                          call)
           : call();
   }
 
@@ -127,7 +127,7 @@ class Process : public Program {
       threads_.work(10us);
       return CUDA_SUCCESS;
     };
-    gate_ ? gate_->await(clock_, streams_, awaited, call) : call();
+    gate_ ? gate_->await(clock_, awaited, call) : call();
   }
 
   VirtualThreads& threads_ = VirtualThreads::get();
@@ -142,7 +142,6 @@ class Process : public Program {
   TenantCard tenant_;
   std::unique_ptr<Gate> gate_;
   EventClock clock_;
-  Streams streams_;
 };
 
 Event& eventOf(CUevent event) {

@@ -76,6 +76,22 @@ TEST_F(Compute, HoldsThroughEveryLaunchCall) {
   }
 }
 
+TEST_F(Compute, HoldsForSmallTransfersOnTheSecondCardOfAProcess) {
+  const Variables limits{{"CUDA_DEVICE_SM_LIMIT_1", "30"}};
+  const auto puppet = startOnCard({kPuppet}, limitedTo("") | limits);
+  puppet->ask("transfer fill");
+  puppet->ask("use 1");
+  for (const std::string kind : {"fill", "copy"}) {
+    EXPECT_GE(puppet->ask("transfer " + kind), leastTime(200ms, 30)) << kind;
+  }
+}
+
+TEST_F(Compute, AddsNothingToACaptureThatAStreamJoinsByAnEvent) {
+  for (const std::string ceiling : {"50", "100"}) {
+    EXPECT_EQ(startOnCard(under({"--compute", ceiling}))->ask("capture-across-streams"), 1000);
+  }
+}
+
 TEST_F(Compute, HoldsOnAnOldDriver) {
   const auto puppet = startOnCard(under({"--compute", "20"}), {{"TRANCHE_SIM_DRIVER", "470"}});
   EXPECT_GE(puppet->ask("spin 200 1000"), leastTime(200ms, 20));

@@ -54,6 +54,46 @@ Answer spinBy(const Words& words) {
   });
 }
 
+/// transfer fill|copy: 200 ms of small ones, in the default stream.
+Answer transfer(const Words& words) {
+  constexpr uint64_t kBytes = 25'000'000;
+  const CUdeviceptr to = Gpu::allocate(2 * kBytes);
+  return timeTaken([&] {
+    for (int i = 0; i < 4000; ++i) {
+      check(words.at(1) == "fill"
+                ? driver().cuMemsetD8Async(to, 0, kBytes, nullptr)
+                : driver().cuMemcpyDtoDAsync_v2(to, to + kBytes, kBytes, nullptr));
+    }
+  });
+}
+
+/// Steps that pass from one stream to another and back, run plainly and then captured. Answers with
+/// the nodes in the graph.
+Answer captureAcrossStreams(const Words& /*words*/) {
+  const std::array streams{Gpu::makeStream(), Gpu::makeStream()};
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, 0));
+  auto step = [&] {
+    for (const size_t from : {0, 1}) {
+      spin(1, 20us, streams[from]);
+      check(driver().cuEventRecord(event, streams[from]));
+      check(driver().cuStreamWaitEvent(streams[1 - from], event, 0));
+    }
+  };
+  for (int i = 0; i < 500; ++i) {
+    step();
+  }
+  check(driver().cuStreamBeginCapture_v2(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+  for (int i = 0; i < 500; ++i) {
+    step();
+  }
+  CUgraph graph = nullptr;
+  size_t nodes = 0;
+  check(driver().cuStreamEndCapture(streams[0], &graph));
+  check(driver().cuGraphGetNodes(graph, nullptr, &nodes));
+  return {nodes};
+}
+
 /// load NAME ROUNDS
 Answer runLoad(const Words& words) {
   const Rig rig(gpu(), kNanosPerIteration);
@@ -167,6 +207,8 @@ Orders workOrders() {
           {"queue", spinAndReturn},
           {"until-signal", workUntilSignal},
           {"spin-by", spinBy},
+          {"transfer", transfer},
+          {"capture-across-streams", captureAcrossStreams},
           {"load", runLoad},
           {"destroy-busy-streams", destroyBusyStreams},
           {"destroy-busy-contexts", destroyBusyContexts},

@@ -2,6 +2,7 @@
 
 #include "limiter/captures.h"
 #include "limiter/gate/short_slice.h"
+#include "limiter/metering/interruptions.h"
 
 namespace tranche {
 namespace {
@@ -112,7 +113,7 @@ void Gate::waitForTurn(const Route& route, uint64_t work, KernelRole role) {
       }
     }
     if (verdict.kind == Kind::Drain && !std::exchange(hasClosed, true)) {
-      closeOwnBatches(route.clock, route.streams);
+      closeOwnBatches(route.clock);
     } else {
       sleepAfter(verdict);
     }
@@ -154,7 +155,7 @@ Gate::Opening Gate::plan(const Route& route, const Work& work, KernelRole role) 
        .launches = 1,
        .expected = cost.expected,
        .openedAt = now,
-       .interruptions = route.streams.interruptions(route.stream)},
+       .interruptions = Interruptions::of(route.stream)},
       plan};
 }
 
@@ -162,31 +163,32 @@ Gate::Opening Gate::plan(const Route& route, const Work& work, KernelRole role) 
 // Its end also shows how long neighbours delayed the program. Closing it and opening the next
 // costs the host up to 40 us, so a process earns each close with this much waiting.
 Nanos Gate::waitPerClose() const {
-  return mode().isSideBySide ? 500us : mode().isOnlyReported ? 2ms : 250us;
+  const Mode now = mode();
+  return now.areWaitsHarmless ? 8ms : now.isSideBySide ? 500us : now.isOnlyReported ? 2ms : 250us;
 }
 
-void Gate::closeBeforeWait(EventClock& clock, const Streams& streams) {
+void Gate::closeBeforeWait(EventClock& clock) {
   // A holder's end is when the card can be handed on.
   if (mode().takesTurns || waitingSaved_.load(std::memory_order_relaxed) >= waitPerClose()) {
-    closeOwnBatches(clock, streams);
+    closeOwnBatches(clock);
   }
 }
 
-CUresult Gate::await(EventClock& clock, const Streams& streams, const Awaited& awaited,
-                     DriverCall call) {
+CUresult Gate::await(EventClock& clock, const Awaited& awaited, DriverCall call) {
   constexpr int64_t kMostCloses = 16;
   const Nanos start = monotonicNow();
-  closeBeforeWait(clock, streams);
+  closeBeforeWait(clock);
   ++waiting_;
   if (mode().takesTurns && mode().isShortOfCpu && isSureToWait(awaited)) {
     CUstream stream = *awaited.stream;
-    sleepBeforeWait(stream == nullptr ? 0 : Route{clock, stream, streams}.lane(), awaited.until);
+    sleepBeforeWait(stream == nullptr ? 0 : Route{clock, stream}.lane(), awaited.until);
   }
   const CUresult status = call();
   --waiting_;
   const Nanos end = monotonicNow();
   waitBeganAt_.store(start, std::memory_order_relaxed);
   waitEndedAt_.store(end, std::memory_order_relaxed);
+  nanosWaited_.fetch_add((end - start).count(), std::memory_order_relaxed);
   waitingSaved_.store(std::min(waitingSaved_.load() + end - start, kMostCloses * waitPerClose()),
                       std::memory_order_relaxed);
   return status;
@@ -211,7 +213,7 @@ void Gate::sleepBeforeWait(uint64_t lane, CUevent until) {
   }
 }
 
-void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
+void Gate::closeOwnBatches(EventClock& clock) {
   const Lock streamsLock(streamsMutex_);
   auto nextStream = [&] {
     const Lock lock(mutex_);
@@ -220,7 +222,7 @@ void Gate::closeOwnBatches(EventClock& clock, const Streams& streams) {
   };
   while (CUstream stream = nextStream()) {
     const InContext inContext(clock.context());
-    close({clock, stream, streams});
+    close({clock, stream});
     waitingSaved_ = std::max(waitingSaved_.load() - waitPerClose(), 0ns);
   }
 }
@@ -240,7 +242,7 @@ void Gate::close(const Route& route) {
     launching_ += batch ? 1 : 0;
   }
   if (batch) {
-    batch->wasInterrupted = batch->interruptions != route.streams.interruptions(route.stream);
+    batch->wasInterrupted = batch->interruptions != Interruptions::of(route.stream);
     finish(route, *batch, spare);
     --launching_;
   }
@@ -275,7 +277,9 @@ Board::Membership Gate::report(const Report& report, bool swaps) {
 
 void Gate::publishMode() {
   const Mode current = policy_.mode();
-  if (mode_.exchange(current).isSamplingOnly != current.isSamplingOnly) {
+  const Mode before = mode_.exchange(current);
+  if (before.isSamplingOnly != current.isSamplingOnly ||
+      (before.isOnlyReported && !current.isOnlyReported)) {
     LaunchCache::invalidateAll();
   }
 }
@@ -290,7 +294,8 @@ bool Gate::tendUntil(Nanos time) {
         settleAndLeave();
         return false;
       }
-      rest = policy_.onTick({launching_ > 0, waiting_ > 0, launchesCounted_.exchange(0)});
+      rest = policy_.onTick({launching_ > 0, waiting_ > 0, launchesCounted_.exchange(0),
+                             Nanos(nanosWaited_.exchange(0))});
       publishMode();
       isDozing_ = dozes = rest.until == Rest::Until::Launch ? 1 : 0;
     }

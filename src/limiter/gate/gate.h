@@ -6,7 +6,6 @@
 #include "limiter/call.h"
 #include "limiter/gate/card_environment.h"
 #include "limiter/metering/launch_cache.h"
-#include "limiter/metering/streams.h"
 #include "limiter/policy/launch_policy.h"
 
 namespace tranche {
@@ -22,7 +21,6 @@ class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one 
   struct Route {
     EventClock& clock;
     CUstream stream;
-    const Streams& streams;
 
     uint64_t lane() const {
       const void* queue = stream == CU_STREAM_PER_THREAD ? thisThread() : stream;
@@ -51,6 +49,7 @@ class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one 
   Gate(TenantCards tenants, unsigned number, std::string_view boardFolder, const CardId& card);
 
   bool isMetering() const { return isMetering_; }
+  bool isOnlyReported() const { return mode().isOnlyReported; }
   bool hasRunCollectives() const { return hasRunCollectives_; }
 
   CUresult submit(const Route& route, const Work& work, DriverCall call);
@@ -58,10 +57,9 @@ class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one 
   LaunchCache::Entry cacheEntryFor(const Route& route, uint64_t work) const;
 
   /// Call before this thread, or one of its streams, waits for something.
-  void closeBeforeWait(EventClock& clock, const Streams& streams);
+  void closeBeforeWait(EventClock& clock);
   /// Makes a call that may wait for this thread's work in the current context.
-  CUresult await(EventClock& clock, const Streams& streams, const Awaited& awaited,
-                 DriverCall call);
+  CUresult await(EventClock& clock, const Awaited& awaited, DriverCall call);
 
   /// Call before the stream is destroyed.
   void forget(const Route& route);
@@ -91,7 +89,7 @@ class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one 
   void close(const Route& route);
   Nanos waitPerClose() const;
   void sleepBeforeWait(uint64_t lane, CUevent until);
-  void closeOwnBatches(EventClock& clock, const Streams& streams);
+  void closeOwnBatches(EventClock& clock);
   void finish(const Route& route, Batch batch, CUevent spare);
   void publishMode();
   void settleAndLeave();
@@ -123,6 +121,7 @@ class Gate {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one 
   std::atomic<int> launching_{0};
   std::atomic<int> waiting_{0};
   std::atomic<int64_t> launchesCounted_{0};
+  std::atomic<int64_t> nanosWaited_{0};
   std::atomic<Nanos> waitBeganAt_{};
   std::atomic<Nanos> waitEndedAt_{};
 

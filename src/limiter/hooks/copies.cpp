@@ -19,8 +19,17 @@ constexpr Transfer kPeerCopy{};
 constexpr Transfer kDecompression{};
 
 CUresult transfer(const Call& call, const Transfer& kind, uint64_t bytes, CUstream stream) {
-  return passGate(call.process, stream, {workKey(&kind, bytes)}, call.proceed);
+  return submitTransfer(call.process, &kind, bytes, stream, call.proceed);
 }
+
+// PyTorch makes one of these for every twenty launches.
+constexpr auto kAdmitsFill = [](CUdeviceptr /*to*/, auto value, size_t count, CUstream stream) {
+  return admitTransfer(&kFill, count * sizeof value, stream == nullptr ? CU_STREAM_LEGACY : stream);
+};
+constexpr auto kAdmitsCopy = [](CUdeviceptr /*to*/, CUdeviceptr /*from*/, size_t bytes,
+                                CUstream stream) {
+  return admitTransfer(&kCopy, bytes, stream == nullptr ? CU_STREAM_LEGACY : stream);
+};
 
 /// `isOnCard` asks the driver, so it is spared where nothing is metered.
 CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transfer& kind,
@@ -143,7 +152,8 @@ CUresult copyOneShaped(const Call& call, auto... arguments) {
 TRANCHE_HOOK_PTDS(cuMemsetD8_v2, fill);
 TRANCHE_HOOK_PTDS(cuMemsetD16_v2, fill);
 TRANCHE_HOOK_PTDS(cuMemsetD32_v2, fill);
-TRANCHE_HOOK_PTSZ(cuMemsetD8Async, fill);
+TRANCHE_HOOK_UNLESS(cuMemsetD8Async, fill, kAdmitsFill);
+TRANCHE_HOOK(cuMemsetD8Async_ptsz, fill);
 TRANCHE_HOOK_PTSZ(cuMemsetD16Async, fill);
 TRANCHE_HOOK_PTSZ(cuMemsetD32Async, fill);
 TRANCHE_HOOK_PTDS(cuMemsetD2D8_v2, fill2D);
@@ -154,7 +164,8 @@ TRANCHE_HOOK_PTSZ(cuMemsetD2D16Async, fill2D);
 TRANCHE_HOOK_PTSZ(cuMemsetD2D32Async, fill2D);
 
 TRANCHE_HOOK_PTDS(cuMemcpyDtoD_v2, copyLinear);
-TRANCHE_HOOK_PTSZ(cuMemcpyDtoDAsync_v2, copyLinear);
+TRANCHE_HOOK_UNLESS(cuMemcpyDtoDAsync_v2, copyLinear, kAdmitsCopy);
+TRANCHE_HOOK(cuMemcpyDtoDAsync_v2_ptsz, copyLinear);
 TRANCHE_HOOK_PTDS(cuMemcpyPeer, kCopyToPeer);
 TRANCHE_HOOK_PTSZ(cuMemcpyPeerAsync, kCopyToPeer);
 TRANCHE_HOOK_PTDS(cuMemcpyDtoA_v2, kCopyWithArray);

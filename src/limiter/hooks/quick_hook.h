@@ -24,23 +24,25 @@ struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
   using Plain = Thunk<Hook, CUresult(Args...)>;
 
   static CUresult enter(Args... args) {
-    const Launch launch = Describe(args...);
-    return launch.stream == nullptr || isDefaultStream(launch.stream)
-               ? enterOnDefaultStream(args...)
-               : proceed(launch, bitsOf(launch.stream), args...);
+    CUcontext context = LaunchCache::soleContext().load(std::memory_order_relaxed);
+    return context == nullptr && isDefaultStream(streamOf(Describe(args...)))
+               ? enterInCurrentContext(args...)
+               : proceed(context, args...);
   }
 
  private:
-  /// Apart, since it makes a call and so must save the arguments.
-  [[gnu::noinline]] static CUresult enterOnDefaultStream(Args... args) {
-    const Launch launch = Describe(args...);
-    return proceed(launch,
-                   placeOf(launch.stream == nullptr ? Plain::defaultStream() : launch.stream),
-                   args...);
+  static CUstream streamOf(const Launch& launch) {
+    return launch.stream == nullptr ? Plain::defaultStream() : launch.stream;
   }
 
-  [[gnu::always_inline]] static CUresult proceed(const Launch& launch, uint64_t place,
-                                                 Args... args) {
+  /// Apart, since it makes a call and so must save the arguments.
+  [[gnu::noinline]] static CUresult enterInCurrentContext(Args... args) {
+    return proceed(currentContext(), args...);
+  }
+
+  [[gnu::always_inline]] static CUresult proceed(CUcontext context, Args... args) {
+    const Launch launch = Describe(args...);
+    const uint64_t place = placeOf(streamOf(launch), context);
     void* entry = LaunchCache::driverEntry(Number).load(std::memory_order_relaxed);
     if (entry != nullptr && admitAtOnce(launch.function, launch.threads, place)) [[likely]] {
       return reinterpret_cast<CUresult (*)(Args...)>(entry)(args...);

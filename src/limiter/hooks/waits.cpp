@@ -31,6 +31,10 @@ CUresult interrupt(const Call& call, auto... arguments) {
   return interruptStream(call.process, streamIn(call, arguments...), call.proceed);
 }
 
+constexpr auto kIsAdmitted = [](CUstream stream, auto... /*rest*/) {
+  return admitInterruption(stream);
+};
+
 CUresult waitForEvent(const Call& call, CUstream stream, CUevent /*event*/, unsigned /*flags*/) {
   return interruptStream(call.process, call.stream(stream),
                          [&] { return Captures::mayJoin(call.proceed); });
@@ -65,7 +69,8 @@ TRANCHE_HOOK_PTSZ(cuMemcpyHtoAAsync_v2, copy);
 TRANCHE_HOOK_PTSZ(cuMemcpyAtoHAsync_v2, copy);
 TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync, copy);
 TRANCHE_HOOK_PTSZ(cuMemPrefetchAsync_v2, copy);
-TRANCHE_HOOK_PTSZ(cuStreamWaitEvent, waitForEvent);
+TRANCHE_HOOK_UNLESS(cuStreamWaitEvent, waitForEvent, kIsAdmitted);
+TRANCHE_HOOK(cuStreamWaitEvent_ptsz, waitForEvent);
 TRANCHE_HOOK_PTSZ(cuStreamWaitValue32, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamWaitValue32_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamWaitValue64, interrupt);
@@ -73,7 +78,8 @@ TRANCHE_HOOK_PTSZ(cuStreamWaitValue64_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamBatchMemOp_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuWaitExternalSemaphoresAsync, interrupt);
-TRANCHE_HOOK_PTSZ(cuLaunchHostFunc, interrupt);
+TRANCHE_HOOK_UNLESS(cuLaunchHostFunc, interrupt, kIsAdmitted);
+TRANCHE_HOOK(cuLaunchHostFunc_ptsz, interrupt);
 TRANCHE_HOOK_PTSZ(cuLaunchHostFunc_v2, interrupt);
 TRANCHE_HOOK_PTSZ(cuStreamAddCallback, interrupt);
 

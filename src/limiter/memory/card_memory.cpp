@@ -153,7 +153,7 @@ void CardMemory::correct() {
 
 void CardMemory::correctIfDue() {
   // NVML takes longer for each process on the card: 2 ms for eight.
-  correctIfOlderThan(std::clamp<Nanos>(500 * correctionTook_.load(), 250ms, 2s));
+  correctIfOlderThan(std::clamp<Nanos>(2000 * correctionTook_.load(), 250ms, 2s));
 }
 
 void CardMemory::correctIfOlderThan(Nanos age) {

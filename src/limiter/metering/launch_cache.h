@@ -64,6 +64,9 @@ class LaunchCache {
 
   /// Where a quick hook keeps the driver's own entry.
   static std::atomic<void*>& driverEntry(size_t hook) { return common.driverEntries[hook]; }
+  /// The process's context if it has just one, and otherwise null. Asking the driver for the
+  /// current one takes half as long as all the rest of a cached launch.
+  static std::atomic<CUcontext>& soleContext() { return common.soleContext; }
 
  private:
   struct Word {
@@ -78,9 +81,10 @@ class LaunchCache {
   static std::atomic<uint64_t>& wordOf(Key key) { return words[key >> (64 - kIndexBits)]; }
   static uint32_t tagOf(Key key) { return static_cast<uint32_t>(key >> (32 - kIndexBits)); }
 
-  /// What every launch reads, in one line for a process with up to three cards.
+  /// What every launch reads, in one line for a process with one or two cards.
   struct alignas(64) Common {
     std::atomic<uint64_t> epoch;
+    std::atomic<CUcontext> soleContext;
     std::array<std::atomic<void*>, 4> driverEntries;
     std::array<OpenBatches*, kMaxCards> gates;
   };

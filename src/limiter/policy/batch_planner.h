@@ -37,6 +37,9 @@ class BatchPlanner {
             work.onLane + launch.cost <= QueueLimits::kShortQueue || work.onLane == 0ns);
   }
 
+  /// Call when a launch finds no room.
+  void noteFull() { wasFull_ = true; }
+
   /// How to time the launch that has just been told to go. `mayJoin` says whether it is small
   /// enough to share its events with others.
   BatchPlan plan(bool mayJoin, bool isOnlyReported) {
@@ -44,6 +47,10 @@ class BatchPlanner {
     const InFlight work = env_.inFlight(0, now);
     const int64_t batched = env_.history().batchedLaunches;
     sampler_.count(batched - std::exchange(launchesCounted_, batched));
+    // Its kernels may have grown, and a host that waits for room has time for samples.
+    if (std::exchange(wasFull_, false) && mayHaveLongBatches()) {
+      sampler_.hasten(QueueLimits::smallestBatch(QueueLimits::kDriverQueue));
+    }
     // Each of our events adds a few microseconds to the work around it.
     const bool isSpared = isOnlyReported || bidder_.isUrgent();
     if (!mayJoin || sampler_.take(now, sparseness(isSpared))) {
@@ -64,6 +71,10 @@ class BatchPlanner {
                                                    : QueueLimits::kUsualBatch};
   }
 
+  bool mayHaveLongBatches() const {
+    return bidder_.isSideBySide() && env_.budget().ceiling() >= kWholeCard;
+  }
+
  private:
   /// A sample takes the host's time, which only a host-bound job misses.
   int64_t sparseness(bool isSpared) const {
@@ -71,10 +82,6 @@ class BatchPlanner {
       return 1;
     }
     return mayHaveLongBatches() ? 24 : bidder_.isHostBound() ? 12 : 4;
-  }
-
-  bool mayHaveLongBatches() const {
-    return bidder_.isSideBySide() && env_.budget().ceiling() >= kWholeCard;
   }
 
   /// Whether work ends soon after it is launched, so that the driver's queue cannot fill.
@@ -101,7 +108,8 @@ class BatchPlanner {
     // A batch costs a PyTorch job 50 us, so one that never waits for the card gets few of them.
     const int64_t forLongBatches =
         mayHaveLongBatches() && keepsUp(moment)
-            ? QueueLimits::windowFor(sampler_.launchesIn(QueueLimits::kTurn))
+            ? QueueLimits::windowFor(std::min(sampler_.launchesIn(QueueLimits::kLongBatchSpan),
+                                              QueueLimits::kDriverQueue / 2))
             : 0;
     return std::min(launches, std::max(QueueLimits::kDriverQueue, forLongBatches));
   }
@@ -112,6 +120,7 @@ class BatchPlanner {
   Sampler sampler_{env_.seed()};
   Dice dice_{env_.seed()};
   int64_t launchesCounted_ = 0;
+  bool wasFull_ = false;
 };
 
 }  // namespace tranche

@@ -86,6 +86,8 @@ class Exclusion {
                                                                  : Excludes::Nobody;
   }
 
+  bool isWellAhead() const { return shortfall_.isWellAhead(); }
+
   /// The percent of the card's time that the process has used lately.
   uint8_t load() const { return load_; }
 

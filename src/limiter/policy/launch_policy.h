@@ -9,6 +9,7 @@
 #include "limiter/policy/stall_detector.h"
 #include "limiter/policy/turn.h"
 #include "limiter/policy/verdict.h"
+#include "limiter/policy/wait_fraction.h"
 
 namespace tranche {
 
@@ -51,15 +52,18 @@ class LaunchPolicy {
     }
     tickedAt_ = now;
     reviewExclusion(now);
+    waits_.advance(threads.waited, now);
     samplingMode_.review(threads.launches, isUnconstrained(), turn_.isHeld(), now);
     return restAfter(threads, moment);
   }
 
   Mode mode() const {
-    return {.isOnlyReported = isUnconstrained() || (isSideBySide() && !isCapped()),
+    return {.isOnlyReported = isUnconstrained() || planner_.mayHaveLongBatches(),
             .isSamplingOnly = samplingMode_.isOn(),
             .takesTurns = hasNeighbour() && !isSideBySide(),
             .isSideBySide = isSideBySide(),
+            .areWaitsHarmless = planner_.mayHaveLongBatches() && exclusion_.isWellAhead() &&
+                                waits_.isHarmlessTo(bidder_.ranking().entitlement),
             .isShortOfCpu = cpuShortage_.isOn()};
   }
 
@@ -139,6 +143,7 @@ class LaunchPolicy {
     }
     // Room comes first, so that a holder looks at the board once for each launch.
     if (!planner_.hasRoom(launch, moment)) {
+      planner_.noteFull();
       return poll(Kind::Poll, moment,
                   bidder_.mustKeepQueueShort() ? 0ns : QueueLimits::kSharedQueue / 2);
     }
@@ -365,7 +370,10 @@ class LaunchPolicy {
       launchedAt_ = now;
     }
     const bool isQuiet = !threads.isLaunching && work.batches == 0 && now - launchedAt_ >= grace();
-    env_.sealOpenedBefore(isQuiet ? now : now - (isSideBySide() ? 2 : 1) * kTick);
+    const Nanos longest = planner_.mayHaveLongBatches() ? 2 * QueueLimits::kLongBatchSpan
+                          : isSideBySide()              ? 2 * kTick
+                                                        : kTick;
+    env_.sealOpenedBefore(isQuiet ? now : now - longest);
     return now;
   }
 
@@ -425,6 +433,7 @@ class LaunchPolicy {
   CpuShortage cpuShortage_;
   SamplingMode samplingMode_;
   StallDetector stalls_;
+  WaitFraction waits_;
   BatchPlanner<Env> planner_{env_, bidder_, cpuShortage_};
 
   Kind lastVerdict_ = Kind::Go;

@@ -30,6 +30,8 @@ class QueueLimits {
   static constexpr Nanos kLongestBatch = 8ms;
   static constexpr Nanos kUsualBatch = 2ms;
   static constexpr Nanos kShortBatch = 200us;
+  /// A long batch takes the launches that the host makes in one to two times this.
+  static constexpr Nanos kLongBatchSpan = 20ms;
 
   /// The driver blocks a launch behind about 1,020 others. A process that it blocks looks as if
   /// the host held it back, so one that runs side by side stops short of that.

@@ -28,6 +28,11 @@ class Sampler {
   /// How many launches the host has lately made in `time`.
   int64_t launchesIn(Nanos time) const { return perInterval_ * time / kInterval; }
 
+  /// Brings the next sample forward, to a random one of the next `launches`.
+  void hasten(int64_t launches) {
+    untilSample_ = untilSample_ > launches ? randomGap(launches / 2) : untilSample_;
+  }
+
   /// Whether to time the launch in hand alone. `sparseness` multiplies the interval.
   bool take(Nanos now, int64_t sparseness = 1) {
     // Long enough to see bursts and the waits between them as one rate.
@@ -40,14 +45,14 @@ class Sampler {
       constexpr int64_t kRelentless = 128;
       meanGap_ = std::clamp(perInterval_ * std::max(sparseness, 1 + perInterval_ / kRelentless),
                             kShortestGap, kLongestGap);
-      untilSample_ = untilSample_ > 2 * meanGap_ ? randomGap() : untilSample_;
+      hasten(2 * meanGap_);
       launches_ = samples_ = 0;
       countedSince_ = now;
     }
     if (untilSample_ > 0) {
       return false;
     }
-    untilSample_ = randomGap();
+    untilSample_ = randomGap(meanGap_);
     ++samples_;
     return true;
   }
@@ -56,7 +61,7 @@ class Sampler {
   static constexpr int64_t kShortestGap = 6;
   static constexpr int64_t kLongestGap = 4096;
 
-  int64_t randomGap() { return static_cast<int64_t>(dice_.between(1, 2 * meanGap_)); }
+  int64_t randomGap(int64_t mean) { return static_cast<int64_t>(dice_.between(1, 2 * mean)); }
 
   Dice dice_;
   int64_t perInterval_ = 0;

@@ -44,6 +44,8 @@ class Shortfall {
   }
 
   bool isShort() const { return isShort_; }
+  /// Whether it has lately run well above its share of its speed alone.
+  bool isWellAhead() const { return progressOwed_ < -kMostAhead / 2; }
   /// Whether the tenant has lately had less of the card's time than its share.
   bool hasShareLeft() const { return hasShareLeft_; }
 

@@ -68,6 +68,8 @@ struct Threads {
   bool isWaiting = false;
   /// Roughly how many launches they have made since the last tick.
   int64_t launches = 0;
+  /// How long the waits took that have ended since then.
+  Nanos waited{};
 };
 
 /// How long the thread that calls onTick sleeps.
@@ -88,6 +90,8 @@ struct Mode {
   bool isSamplingOnly : 1 = false;
   bool takesTurns : 1 = false;
   bool isSideBySide : 1 = false;
+  /// See WaitFraction.
+  bool areWaitsHarmless : 1 = false;
   /// See LaunchPolicy::sleepBeforeWait.
   bool isShortOfCpu : 1 = false;
 };

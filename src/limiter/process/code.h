@@ -8,6 +8,7 @@
 #include "limiter/metering/kernel_role.h"
 #include "limiter/metering/launch_cache.h"
 #include "limiter/process/images.h"
+#include "limiter/process/place.h"
 
 namespace tranche {
 
@@ -54,7 +55,7 @@ class Code {
   /// Whether useKernel has nothing to do in the current context. May forget. PyTorch asks about its
   /// kernels a thousand times in a step of training, so this touches as little as a launch does.
   static bool isLoaded(CUkernel kernel) {
-    return LaunchCache::admit(loadedKey(kernel, currentContext()));
+    return LaunchCache::admit(loadedKey(kernel, presumedContext()));
   }
 
   /// From the function's name, as of its first launch. The driver gives the address of a function

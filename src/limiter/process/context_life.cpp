@@ -203,7 +203,7 @@ CUresult createStream(Context* context, DriverCall call) {
 CUresult destroyStream(ProcessState& process, CUstream stream, DriverCall call) {
   if (Context* context = stream == nullptr ? nullptr : process.contexts.of(stream)) {
     --context->streams;
-    context->card->gate().forget({context->clock, stream, process.streams});
+    context->card->gate().forget({context->clock, stream});
     process.pendingFrees.forget(stream);
   }
   process.code.forgetProofs();

@@ -1,6 +1,7 @@
 #include "limiter/process/contexts.h"
 
 #include "limiter/memory/estimates.h"
+#include "limiter/metering/launch_cache.h"
 
 namespace tranche {
 
@@ -60,8 +61,15 @@ Context& Contexts::add(CUcontext handle, Card& card, const Charge& footprint) {
     context->handle = handle;
     card.memory().account().add(footprint);
     lent_.add(handle, card.memory().account());
+    publishSoleContext();
   }
   return *context;
+}
+
+void Contexts::publishSoleContext() {
+  CUcontext last = nullptr;
+  byHandle_.forEach([&](uint64_t, Context* context) { last = context->handle; });
+  LaunchCache::soleContext() = byHandle_.size() == 1 ? last : nullptr;
 }
 
 void Contexts::remove(Context& context) {
@@ -70,6 +78,7 @@ void Contexts::remove(Context& context) {
     return;
   }
   forgetStreams();
+  publishSoleContext();
   Account& account = context.memory().account();
   account.remove({.listed = context.estimated, .unlisted = context.unlisted});
   bool wasLast = true;

@@ -64,6 +64,7 @@ class Contexts {
     return cache_[scramble(bitsOf(handle)) % cache_.size()];
   }
   Context* findSlowly(CUcontext handle);
+  void publishSoleContext();
 
   Cards& cards_;
   ContextList& lent_;

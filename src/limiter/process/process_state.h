@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "limiter/metering/streams.h"
 #include "limiter/process/allocations.h"
 #include "limiter/process/cards.h"
 #include "limiter/process/code.h"
@@ -29,7 +28,6 @@ struct ProcessState {
   SwapState swap;
   Cards cards{chain, pendingFrees, swap};
   Contexts contexts{cards, swap.contexts};
-  Streams streams;
   Allocations allocations;
   Handles handles{cards};
   Images images;

@@ -22,7 +22,7 @@ LaunchCache::Entry cacheEntryFor(ProcessState& process, CUstream stream, uint64_
   if (context == nullptr || Captures::isAnyOpen()) {
     return {};
   }
-  return context->card->gate().cacheEntryFor({context->clock, stream, process.streams}, work);
+  return context->card->gate().cacheEntryFor({context->clock, stream}, work);
 }
 
 }  // namespace
@@ -60,6 +60,18 @@ CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstrea
   return status;
 }
 
+CUresult submitTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
+                        DriverCall call) {
+  const LaunchCache::Key key = LaunchCache::keyOf(kind, bytes, placeOf(stream));
+  const uint64_t work = workKey(kind, bytes);
+  const CUresult status = passGate(process, stream, {work}, call);
+  // The memory of a process that swaps must be brought back first.
+  if (status == CUDA_SUCCESS && !process.swap.isOn) {
+    LaunchCache::grant(key, cacheEntryFor(process, stream, work));
+  }
+  return status;
+}
+
 CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstream stream,
                   DriverCall call) {
   auto launch = [&] {
@@ -84,24 +96,29 @@ CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstrea
 
 CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCall call) {
   Context* context = currentIfGated(process);
-  return context == nullptr
-             ? call()
-             : context->card->gate().await(context->clock, process.streams, awaited, call);
+  return context == nullptr ? call() : context->card->gate().await(context->clock, awaited, call);
 }
 
 CUresult copyWithHost(ProcessState& process, CUstream stream, DriverCall call,
                       const Gate::Awaited& awaited) {
   return awaitWork(process, awaited, [&] {
-    process.streams.interrupt(stream);
+    Interruptions::note(stream);
     return call();
   });
 }
 
 CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call) {
-  if (Context* context = currentIfGated(process)) {
-    context->card->gate().closeBeforeWait(context->clock, process.streams);
+  const LaunchCache::Key key = interruptionKey(stream);
+  Context* context = currentIfGated(process);
+  if (context != nullptr) {
+    context->card->gate().closeBeforeWait(context->clock);
   }
-  process.streams.interrupt(stream);
+  // Where no limit hangs on the timings, the batch may as well stay open.
+  if (context != nullptr && context->card->gate().isOnlyReported() && !isDefaultStream(stream) &&
+      !process.swap.isOn && !Captures::isAnyOpen()) {
+    LaunchCache::grant(key, {.kind = LaunchCache::Entry::Kind::Unmetered});
+  }
+  Interruptions::note(stream);
   return call();
 }
 

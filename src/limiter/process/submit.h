@@ -2,6 +2,7 @@
 #pragma once
 
 #include "limiter/captures.h"
+#include "limiter/metering/interruptions.h"
 #include "limiter/process/place.h"
 #include "limiter/process/process_state.h"
 
@@ -18,9 +19,8 @@ inline Context* gatedContext(ProcessState& process, CUstream stream) {
 inline CUresult passGate(ProcessState& process, CUstream stream, const Gate::Work& work,
                          DriverCall call) {
   Context* context = gatedContext(process, stream);
-  return context == nullptr
-             ? call()
-             : context->card->gate().submit({context->clock, stream, process.streams}, work, call);
+  return context == nullptr ? call()
+                            : context->card->gate().submit({context->clock, stream}, work, call);
 }
 
 /// One launch in this many goes the long way round, which is where NVML is read. It is a prime, so
@@ -39,6 +39,15 @@ inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
 CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstream stream,
                       DriverCall call);
 
+/// For a memset or a copy within the card. `kind` stands for those that cost the same for each
+/// byte.
+CUresult submitTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
+                        DriverCall call);
+/// Whether such a transfer needs nothing but the driver. It has then been counted.
+inline bool admitTransfer(const void* kind, uint64_t bytes, CUstream stream) {
+  return LaunchCache::admit(LaunchCache::keyOf(kind, bytes, placeOf(stream, presumedContext())));
+}
+
 enum class GraphUse { Upload, Launch };
 CUresult useGraph(ProcessState& process, CUgraphExec exec, GraphUse use, CUstream stream,
                   DriverCall call);
@@ -48,7 +57,22 @@ CUresult awaitWork(ProcessState& process, const Gate::Awaited& awaited, DriverCa
 /// Makes a call that copies to or from the host in `stream`, and may wait for that.
 CUresult copyWithHost(ProcessState& process, CUstream stream, DriverCall call,
                       const Gate::Awaited& awaited = {});
-/// Makes a call that has `stream` wait, and returns at once. JAX makes more of these than launches.
+/// Makes a call that has `stream` wait, and returns at once.
 CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call);
+
+/// No launch has a null function.
+inline LaunchCache::Key interruptionKey(CUstream stream) {
+  return LaunchCache::keyOf(nullptr, UINT64_MAX, bitsOf(stream));
+}
+
+/// Whether such a call needs nothing but the driver. It has then been counted. JAX makes more of
+/// them than launches.
+inline bool admitInterruption(CUstream stream) {
+  const bool isAdmitted = LaunchCache::admit(interruptionKey(stream));
+  if (isAdmitted) {
+    Interruptions::note(stream);
+  }
+  return isAdmitted;
+}
 
 }  // namespace tranche
