@@ -1,17 +1,20 @@
 #!/usr/bin/env python3
 """Runs everyday PyTorch and JAX jobs beside each other, under tranche and with no limiter.
 
-    tests/gpu/everyday.py build [--seconds 0.6] [--rounds 4] [--only PREFIX]
+    tests/gpu/everyday.py build [--seconds 0.6] [--patience 60] [--only PREFIX]
 
 The first argument is a folder with bin/tranche and lib/libtranche.so. Each job is one process and
 one tenant. A second set of processes runs the same jobs with no limiter, and the two sets run in
-alternation, so that a drift in the host's speed touches both. The card needs 64 GiB free.
+alternation, so that a drift in the host's speed touches both. A comparison goes on until its
+standard error is a sixth of what its target allows, or for --patience seconds. The card needs
+64 GiB free.
 """
 
 import argparse
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import math
 import os
@@ -23,13 +26,15 @@ import sys
 import tempfile
 import time
 
-from workers import Worker, listed, pin
+from workers import Worker, listed
 
 HOST_BOUND = ("training", "generation", "fine-tuning", "data-loader", "jax-eager")
-MEMORY_CAP = 7 << 30
 SETTLING_SECONDS = 0.2
+# For this long after its last launch, a process still counts as a neighbour.
+ABOUT_SECONDS = 1
 # Two processes of one job can differ in speed by 5%, so a case goes round up to this many sets.
 COPIES = 4
+TEAM_SIZE = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,16 +47,16 @@ def capped(percent):
     return Limits(percent, percent)
 
 
-def team_for(load):
-    """The framework, and how many of its workers run on each side."""
-    return ("jax", 4) if load.startswith("jax") else ("torch", 8)
+def memory_cap(load):
+    """JAX takes most of its cap, and all of its workers must fit on the card."""
+    return (4 if load.startswith("jax") else 7) << 30
 
 
 class LimitedWorker(Worker):
     """Its grant is written here, since tranche set cannot take a share away again."""
 
-    def __init__(self, library, card, path):
-        self.card, self.path = card, path
+    def __init__(self, library, card, memory, path):
+        self.card, self.memory, self.path = card, memory, path
         self.grant(Limits())
         super().__init__(variables={"LD_PRELOAD": str(library), "TRANCHE_GRANT": str(path)})
 
@@ -59,8 +64,8 @@ class LimitedWorker(Worker):
         draft = self.path.with_suffix(".draft")
         draft.write_text(
             f"tranche-grant 1\nname {self.path.name}\nledger {self.path}.ledger\n"
-            f"card {self.card} memory={MEMORY_CAP} ceiling={limits.ceiling} share={limits.share}\n"
-            "end\n"
+            f"card {self.card} memory={self.memory} ceiling={limits.ceiling} "
+            f"share={limits.share}\nend\n"
         )
         draft.rename(self.path)
 
@@ -68,14 +73,16 @@ class LimitedWorker(Worker):
 class Team:
     """The workers of one framework. They are kept between cases, since starting one is slow."""
 
-    def __init__(self, lab, framework, size):
+    def __init__(self, lab, framework, memory):
         # Under a cap, JAX takes three quarters of the cap. Bare, it must be told to take no more.
-        fraction = 0.75 * MEMORY_CAP / lab.card["memory_total_bytes"]
+        fraction = 0.75 * memory / lab.card["memory_total_bytes"]
         bare = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{fraction:.3f}"}
-        self.bare = [Worker(variables=bare) for _ in range(size)]
+        self.bare = [Worker(variables=bare) for _ in range(TEAM_SIZE)]
         self.limited = [
-            LimitedWorker(lab.library, lab.card["uuid"], lab.folder / f"{framework}-{index}")
-            for index in range(size)
+            LimitedWorker(
+                lab.library, lab.card["uuid"], memory, lab.folder / f"{framework}-{index}"
+            )
+            for index in range(TEAM_SIZE)
         ]
         # CUPTI slows a process for good, so the one that is traced is never timed.
         self.traced = Worker(variables=bare)
@@ -88,7 +95,7 @@ class Lab:
     def __init__(self, options, folder):
         self.command = options.installation / "bin/tranche"
         self.library = (options.installation / "lib/libtranche.so").resolve()
-        self.seconds, self.rounds, self.folder = options.seconds, options.rounds, folder
+        self.seconds, self.patience, self.folder = options.seconds, options.patience, folder
         self.card = self.status()
         os.environ["CUDA_VISIBLE_DEVICES"] = self.card["uuid"]
         self.team = None
@@ -104,10 +111,10 @@ class Lab:
             worker.process.wait()
 
     def prepare(self, loads):
-        framework, size = team_for(loads[0])
+        framework = "jax" if loads[0].startswith("jax") else "torch"
         if framework != self.framework:
             self.close()
-            self.team, self.framework = Team(self, framework, size), framework
+            self.team, self.framework = Team(self, framework, memory_cap(loads[0])), framework
         assert self.team is not None
         orders = [
             (self.team.traced, loads[0]),
@@ -128,8 +135,8 @@ class Lab:
         cores = sorted(os.sched_getaffinity(0))
         each = max(len(cores) // max(len(workers), COPIES), 1)
         for place, worker in enumerate(workers):
-            pin(worker.process, cores[place * each % len(cores) :][:each])
-        start = time.monotonic() + 0.06  # By then each has read its grant again.
+            worker.pin(cores[place * each % len(cores) :][:each])
+        start = time.monotonic() + 0.005
         for worker in workers:
             worker.tell("run", start, start + settling, start + settling + seconds)
         time.sleep(max(start + settling - time.monotonic(), 0))
@@ -139,24 +146,42 @@ class Lab:
     def run_limited(self, workers, limits, seconds, **options):
         for worker, its_limits in zip(workers, limits):
             worker.grant(its_limits)
+        time.sleep(0.055)  # By then each has read its grant again.
         return self.run(workers[: len(limits)], seconds, **options)
 
-    def compare(self, loads, variants):
+    def compare(self, loads, variants, wanted_error=math.inf):
         """Each round's rates of the jobs: with no limiter, and then under each variant's limits."""
         count = len(loads)
-        copies = min(team_for(loads[0])[1] // count, COPIES)
+        copies = min(TEAM_SIZE // count, COPIES)
         team = self.prepare(loads * copies)
-        rounds = []
-        for number in range(self.rounds):
-            first = number % copies * count
+        # A short round is hardly noisier than a long one, so many of them tell more. A job that
+        # may be held back gets long ones, since it starts each with what it saved meanwhile.
+        may_be_held = "matmul" in loads or any(each.ceiling < 100 for each in variants[0])
+        seconds, settling, repeats = (
+            (self.seconds, SETTLING_SECONDS, 2)
+            if may_be_held
+            else (self.seconds / 3, SETTLING_SECONDS / 2, 4)
+        )
+        deadline = time.monotonic() + self.patience
+        sides: list[list] = [[] for _ in range(1 + len(variants))]
+        for number in itertools.count():
+            chosen = [
+                (number + place * (number // copies)) % copies * count + place
+                for place in range(count)
+            ]
+            bare, limited = ([side[each] for each in chosen] for side in (team.bare, team.limited))
             # A cap that has just been set has no savings yet, unlike one that a job starts with.
-            for worker, limits in zip(team.limited[first:], variants[0]):
+            for worker, limits in zip(limited, variants[0]):
                 worker.grant(limits)
-            rounds.append(
-                [self.run(team.bare[first : first + count], self.seconds)]
-                + [self.run_limited(team.limited[first:], each, self.seconds) for each in variants]
-            )
-        return list(zip(*rounds))
+            time.sleep(max(ABOUT_SECONDS - seconds - 2 * settling, 0) if copies > 1 else 0)
+            for _ in range(repeats):
+                sides[0].append(self.run(bare, seconds, settling))
+                for side, limits in zip(sides[1:], variants):
+                    side.append(self.run_limited(limited, limits, seconds, settling=settling))
+            if number + 1 >= COPIES and (number + 1) % copies == 0:
+                error = max(standard_error(side, sides[0]) for side in sides[1:])
+                if error <= wanted_error or time.monotonic() > deadline:
+                    return sides
 
     def need(self, load):
         """Alone and with no limiter: its steps a second, and its percent of the card's time."""
@@ -172,46 +197,51 @@ def mean_of_each(rounds):
     return [statistics.mean(job) for job in zip(*rounds)]
 
 
-def against_bare(lab, loads, variants):
-    """`variants` maps a name to the limits, and to the targets for the sum and for the slowest."""
+def standard_error(rounds, bare_rounds):
+    """That of the sum, as a percentage of bare. Each job counts by its own speed."""
+    bare = mean_of_each(bare_rounds)
+    gaps = [
+        statistics.mean(100 * (one - other) / usual for one, other, usual in zip(*pair, bare))
+        for pair in zip(rounds, bare_rounds)
+    ]
+    return statistics.stdev(gaps) / math.sqrt(len(gaps))
+
+
+def against_bare(lab, loads, variants, least_sum, least_each):
+    """`variants` maps a name to the jobs' limits."""
     alone = [lab.need(load)[0] for load in loads]
     bare_rounds, *results = [
         [[100 * rate / its_alone for rate, its_alone in zip(rates, alone)] for rates in rounds]
-        for rounds in lab.compare(loads, [limits for limits, _, _ in variants.values()])
+        for rounds in lab.compare(loads, list(variants.values()), (100 - least_sum) / 6)
     ]
     bare = mean_of_each(bare_rounds)
-    for (name, (_, least_sum, least_each)), rounds in zip(variants.items(), results):
+    for name, rounds in zip(variants, results):
         speeds = mean_of_each(rounds)
-        totals = [100 * sum(one) / sum(other) for one, other in zip(rounds, bare_rounds)]
-        error = statistics.stdev(totals) / math.sqrt(len(totals))
         total = 100 * sum(speeds) / sum(bare)
         slowest = min(100 * speed / its_bare for speed, its_bare in zip(speeds, bare))
         yield (
             name,
             total >= least_sum and slowest >= least_each,
             (
-                f"{total:.1f}% of bare in sum (standard error {error:.1f}), "
+                f"{total:.2f}% of bare in sum (standard error "
+                f"{standard_error(rounds, bare_rounds):.1f} in {len(rounds)} rounds), "
                 f"the slowest {slowest:.1f}; "
                 f"of their speed alone {listed(speeds)}, bare {listed(bare)}"
             ),
         )
 
 
-def side_by_side(lab, load, count):
-    variants = {}
-    if count in (1, 4):
-        need = lab.need(load)[1]
-        ceiling = min(math.ceil(1.25 * need), 99)
-        variants[f"cap-{ceiling}-needs-{need:.1f}"] = [capped(ceiling)] * count, 93, 0
-    if count > 1:
-        variants["memory"] = [Limits()] * count, 97, 92
-        variants["burst"] = [Limits(share=100 // count)] * count, 97, 92
-    return against_bare(lab, [load] * count, variants)
+def uncapped(lab, loads):
+    count = len(loads)
+    variants = {"memory": [Limits()] * count, "burst": [Limits(share=100 // count)] * count}
+    return against_bare(lab, loads, variants, 97, 92)
 
 
-def beside_matmul(lab, load):
-    variants = {"memory": ([Limits()] * 2, 97, 92), "burst": ([Limits(share=50)] * 2, 97, 92)}
-    return against_bare(lab, [load, "matmul"], variants)
+def capped_above_need(lab, load, count):
+    need = lab.need(load)[1]
+    ceiling = min(math.ceil(1.25 * need), 99)
+    variants = {f"{ceiling}-needs-{need:.1f}": [capped(ceiling)] * count}
+    return against_bare(lab, [load] * count, variants, 93, 0)
 
 
 def half_its_need(lab, load):
@@ -255,13 +285,13 @@ def under_run(lab, load, flags, count=1, stderr=None):
 def as_advised(lab, load):
     with tempfile.TemporaryFile("w+") as report:
         # Without a cap, JAX would take most of the card from the other workers.
-        flags = ["--observe", f"--memory={MEMORY_CAP}B"]
+        flags = ["--observe", f"--memory={memory_cap(load)}B"]
         with under_run(lab, load, flags, stderr=report) as observed:
             lab.run(observed, 5)
         report.seek(0)
         [advice] = re.findall(r"tranche run (--memory .*)", report.read())
     with under_run(lab, load, advice.split(), COPIES) as advised:
-        pairs = list(zip(lab.prepare([load] * COPIES).bare, advised)) * lab.rounds
+        pairs = list(zip(lab.prepare([load] * COPIES).bare, advised)) * 4
         rates = [[lab.run([one], lab.seconds / 2, 0.1)[0] for one in pair] for pair in pairs]
     without, within = map(sum, zip(*rates))
     speed = 100 * within / without
@@ -288,24 +318,27 @@ def cases():
     """In an order that sets each load up once."""
     yield "short-steps", short_steps
     for load in HOST_BOUND:
-        for count in (1, 2, 4, 8) if load in ("training", "generation") else (1, 4):
-            yield f"{load}/x{count}", functools.partial(side_by_side, load=load, count=count)
+        for count in (2, 4, 8) if load in ("training", "generation") else (4,):
+            yield f"{load}/x{count}", functools.partial(uncapped, loads=[load] * count)
+        for count in (1, 4):
+            yield (
+                f"{load}/capped-x{count}",
+                functools.partial(capped_above_need, load=load, count=count),
+            )
         yield f"{load}/half", functools.partial(half_its_need, load=load)
         yield f"{load}/status", functools.partial(shown_by_status, loads=[load] * 4)
         yield f"{load}/advice", functools.partial(as_advised, load=load)
         if load in ("training", "generation"):
-            yield f"{load}/matmul", functools.partial(beside_matmul, load=load)
+            yield f"{load}/matmul", functools.partial(uncapped, loads=[load, "matmul"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("installation", type=pathlib.Path)
     parser.add_argument("--seconds", type=float, default=0.6)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--patience", type=float, default=60)
     parser.add_argument("--only", action="append", metavar="PREFIX")
     options = parser.parse_args()
-    if options.rounds < 2:
-        parser.error("--rounds must be 2 or more, to show how much they differ")
     for prefix in options.only or []:
         if not any(name.startswith(prefix) for name, _ in cases()):
             parser.error(f"--only: no case starts with {prefix!r}")
@@ -319,7 +352,7 @@ def main():
                 for variant, is_met, figures in case(lab):
                     verdicts.append(is_met)
                     label, verdict = f"{name}/{variant}", "met" if is_met else "missed"
-                    print(f"{label:36} {verdict:7}{figures}", flush=True)
+                    print(f"{label:40} {verdict:7}{figures}", flush=True)
         finally:
             lab.close()
     print(f"{sum(verdicts)} of {len(verdicts)} targets met")

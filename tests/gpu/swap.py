@@ -103,7 +103,7 @@ class Bench(workers.Bench):
         jobs = [self.start("--memory", cap, *flags) for flags in ([], ["--swap"]) * copies]
         for load in loads:
             for job in self.loaded(jobs, *[load] * len(jobs)):
-                workers.pin(job.process, cores)
+                job.pin(cores)
             speeds = [self.speeds([job], 0.3, warm_up=0.05)[0] for job in jobs * 4]
             each = [statistics.mean(speeds[place :: len(jobs)]) for place in range(len(jobs))]
             percents = [100 * speed / statistics.mean(each[::2]) for speed in each]

@@ -21,14 +21,6 @@ def listed(numbers):
     return "/".join(f"{number:.1f}" for number in numbers)
 
 
-def pin(process, cores):
-    """Moves all threads of a process, and those of its children."""
-    main = psutil.Process(process.pid)
-    for thread in (each for member in (main, *main.children()) for each in member.threads()):
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(thread.id, cores)
-
-
 class Worker:
     def __init__(self, launcher=(), variables=None, stderr=None):
         self.process = subprocess.Popen(
@@ -39,6 +31,15 @@ class Worker:
             stderr=stderr,
             text=True,
         )
+
+    def pin(self, cores):
+        """Moves all of its threads, and those of its children."""
+        main = psutil.Process(self.process.pid)
+        if set(main.cpu_affinity()) == set(cores):
+            return
+        for thread in (each for member in (main, *main.children()) for each in member.threads()):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, cores)
 
     def tell(self, *order):
         print(json.dumps(order), file=self.process.stdin, flush=True)
