@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/elf_object.h"
+#include "base/hash.h"
 #include "limiter/loader/driver.h"
 
 // Each is defined by a TRANCHE_HOOK, so a row of the tables with no hook fails to link.
@@ -48,6 +49,12 @@ const Hook* hookNamed(const char* name) {
 }
 
 void* swapForHook(void* address) {
+  // CUTLASS looks the same call up before each of its launches.
+  static constinit std::array<std::atomic<void*>, 16> lastUnhooked;
+  std::atomic<void*>& unhooked = lastUnhooked[scramble(bitsOf(address)) % lastUnhooked.size()];
+  if (unhooked.load(std::memory_order_relaxed) == address) {
+    return address;
+  }
   const std::span<const Hook> hooks = allHooks().first(kHooks.size() - kNvmlHooks.size());
   for (const Hook& hook : hooks) {
     if (hook.original() == address) {
@@ -57,6 +64,7 @@ void* swapForHook(void* address) {
   // Reading every object is slow, and on most hosts the answer lies in the driver itself.
   static constinit std::atomic<bool> answersItself;
   if (answersItself.load(std::memory_order_relaxed)) {
+    unhooked.store(address, std::memory_order_relaxed);
     return address;
   }
   void* const driversOwn = hookNamed("cuInit")->original();
