@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """Runs everyday PyTorch and JAX jobs beside each other, under tranche and with no limiter.
 
-    tests/gpu/everyday.py build [--seconds 0.6] [--patience 60] [--only PREFIX]
+    tests/gpu/everyday.py build [--seconds 0.6] [--patience 60] [--only PREFIX] [--control]
 
 The first argument is a folder with bin/tranche and lib/libtranche.so. Each job is one process and
 one tenant. A second set of processes runs the same jobs with no limiter, and the two sets run in
 alternation, so that a drift in the host's speed touches both. A comparison goes on until its
 standard error is a sixth of what its target allows, or for --patience seconds. The card needs
 64 GiB free.
+
+--control leaves the library out on both sides. The comparisons then show the method's own error.
 """
 
 import argparse
@@ -55,10 +57,10 @@ def memory_cap(load):
 class LimitedWorker(Worker):
     """Its grant is written here, since tranche set cannot take a share away again."""
 
-    def __init__(self, library, card, memory, path):
+    def __init__(self, variables, card, memory, path):
         self.card, self.memory, self.path = card, memory, path
         self.grant(Limits())
-        super().__init__(variables={"LD_PRELOAD": str(library), "TRANCHE_GRANT": str(path)})
+        super().__init__(variables=variables | {"TRANCHE_GRANT": str(path)})
 
     def grant(self, limits):
         draft = self.path.with_suffix(".draft")
@@ -70,6 +72,12 @@ class LimitedWorker(Worker):
         draft.rename(self.path)
 
 
+def grant(workers, limits):
+    for worker, its_limits in zip(workers, limits):
+        worker.grant(its_limits)
+    time.sleep(0.055)  # By then each has read its grant again.
+
+
 class Team:
     """The workers of one framework. They are kept between cases, since starting one is slow."""
 
@@ -78,10 +86,9 @@ class Team:
         fraction = 0.75 * memory / lab.card["memory_total_bytes"]
         bare = {"XLA_PYTHON_CLIENT_MEM_FRACTION": f"{fraction:.3f}"}
         self.bare = [Worker(variables=bare) for _ in range(TEAM_SIZE)]
+        limited = {"LD_PRELOAD": str(lab.library)} if lab.library else bare
         self.limited = [
-            LimitedWorker(
-                lab.library, lab.card["uuid"], memory, lab.folder / f"{framework}-{index}"
-            )
+            LimitedWorker(limited, lab.card["uuid"], memory, lab.folder / f"{framework}-{index}")
             for index in range(TEAM_SIZE)
         ]
         # CUPTI slows a process for good, so the one that is traced is never timed.
@@ -94,7 +101,8 @@ class Team:
 class Lab:
     def __init__(self, options, folder):
         self.command = options.installation / "bin/tranche"
-        self.library = (options.installation / "lib/libtranche.so").resolve()
+        library = (options.installation / "lib/libtranche.so").resolve()
+        self.library = None if options.control else library
         self.seconds, self.patience, self.folder = options.seconds, options.patience, folder
         self.card = self.status()
         os.environ["CUDA_VISIBLE_DEVICES"] = self.card["uuid"]
@@ -144,44 +152,43 @@ class Lab:
         return [worker.answer() for worker in workers]
 
     def run_limited(self, workers, limits, seconds, **options):
-        for worker, its_limits in zip(workers, limits):
-            worker.grant(its_limits)
-        time.sleep(0.055)  # By then each has read its grant again.
+        grant(workers, limits)
         return self.run(workers[: len(limits)], seconds, **options)
 
+    def pace(self, loads, variants):
+        """The seconds that a side is timed for and settles for, and the rounds of one set."""
+        # A short round is hardly noisier than a long one, so many of them tell more. A job that
+        # may be held back gets long ones, since it starts each with what it saved meanwhile.
+        if "matmul" in loads or any(each.ceiling < 100 for each in variants[0]):
+            return self.seconds, SETTLING_SECONDS, 2
+        return self.seconds / 3, SETTLING_SECONDS / 2, 4
+
     def compare(self, loads, variants, wanted_error=math.inf):
-        """Each round's rates of the jobs: with no limiter, and then under each variant's limits."""
+        """For each variant's limits, the jobs' rates in each round: bare, and under those limits."""
         count = len(loads)
         copies = min(TEAM_SIZE // count, COPIES)
         team = self.prepare(loads * copies)
-        # A short round is hardly noisier than a long one, so many of them tell more. A job that
-        # may be held back gets long ones, since it starts each with what it saved meanwhile.
-        may_be_held = "matmul" in loads or any(each.ceiling < 100 for each in variants[0])
-        seconds, settling, repeats = (
-            (self.seconds, SETTLING_SECONDS, 2)
-            if may_be_held
-            else (self.seconds / 3, SETTLING_SECONDS / 2, 4)
-        )
+        seconds, settling, repeats = self.pace(loads, variants)
         deadline = time.monotonic() + self.patience
-        sides: list[list] = [[] for _ in range(1 + len(variants))]
+        results: list[tuple[list, list]] = [([], []) for _ in variants]
         for number in itertools.count():
             chosen = [
                 (number + place * (number // copies)) % copies * count + place
                 for place in range(count)
             ]
-            bare, limited = ([side[each] for each in chosen] for side in (team.bare, team.limited))
+            sides = [[side[each] for each in chosen] for side in (team.bare, team.limited)]
             # A cap that has just been set has no savings yet, unlike one that a job starts with.
-            for worker, limits in zip(limited, variants[0]):
-                worker.grant(limits)
-            time.sleep(max(ABOUT_SECONDS - seconds - 2 * settling, 0) if copies > 1 else 0)
-            for _ in range(repeats):
-                sides[0].append(self.run(bare, seconds, settling))
-                for side, limits in zip(sides[1:], variants):
-                    side.append(self.run_limited(limited, limits, seconds, settling=settling))
-            if number + 1 >= COPIES and (number + 1) % copies == 0:
-                error = max(standard_error(side, sides[0]) for side in sides[1:])
+            grant(sides[1], variants[0])
+            time.sleep(ABOUT_SECONDS)
+            # Both sides run as often, and go first as often, so that only the limiter differs.
+            for limits, rounds in list(zip(variants, results)) * repeats:
+                grant(sides[1], limits)
+                for side in (0, 1) if number % 2 == 0 else (1, 0):
+                    rounds[side].append(self.run(sides[side], seconds, settling))
+            if (number + 1) % COPIES == 0:
+                error = max(standard_error(*rounds) for rounds in results)
                 if error <= wanted_error or time.monotonic() > deadline:
-                    return sides
+                    return results
 
     def need(self, load):
         """Alone and with no limiter: its steps a second, and its percent of the card's time."""
@@ -197,7 +204,7 @@ def mean_of_each(rounds):
     return [statistics.mean(job) for job in zip(*rounds)]
 
 
-def standard_error(rounds, bare_rounds):
+def standard_error(bare_rounds, rounds):
     """That of the sum, as a percentage of bare. Each job counts by its own speed."""
     bare = mean_of_each(bare_rounds)
     gaps = [
@@ -210,13 +217,12 @@ def standard_error(rounds, bare_rounds):
 def against_bare(lab, loads, variants, least_sum, least_each):
     """`variants` maps a name to the jobs' limits."""
     alone = [lab.need(load)[0] for load in loads]
-    bare_rounds, *results = [
-        [[100 * rate / its_alone for rate, its_alone in zip(rates, alone)] for rates in rounds]
-        for rounds in lab.compare(loads, list(variants.values()), (100 - least_sum) / 6)
-    ]
-    bare = mean_of_each(bare_rounds)
-    for name, rounds in zip(variants, results):
-        speeds = mean_of_each(rounds)
+    results = lab.compare(loads, list(variants.values()), (100 - least_sum) / 6)
+    for name, sides in zip(variants, results):
+        bare, speeds = (
+            [100 * rate / its_alone for rate, its_alone in zip(mean_of_each(rounds), alone)]
+            for rounds in sides
+        )
         total = 100 * sum(speeds) / sum(bare)
         slowest = min(100 * speed / its_bare for speed, its_bare in zip(speeds, bare))
         yield (
@@ -224,7 +230,7 @@ def against_bare(lab, loads, variants, least_sum, least_each):
             total >= least_sum and slowest >= least_each,
             (
                 f"{total:.2f}% of bare in sum (standard error "
-                f"{standard_error(rounds, bare_rounds):.1f} in {len(rounds)} rounds), "
+                f"{standard_error(*sides):.1f} in {len(sides[0])} rounds), "
                 f"the slowest {slowest:.1f}; "
                 f"of their speed alone {listed(speeds)}, bare {listed(bare)}"
             ),
@@ -301,7 +307,7 @@ def as_advised(lab, load):
 def short_steps(lab):
     shares = (20, 30, 50)
     alone, need = lab.need("short-steps")
-    runs = lab.compare(["short-steps"] * 3, [[capped(share) for share in shares]])
+    [runs] = lab.compare(["short-steps"] * 3, [[capped(share) for share in shares]])
     bare, rates = map(mean_of_each, runs)
     speeds = [100 * rate / alone for rate in rates]
     yield (
@@ -314,9 +320,10 @@ def short_steps(lab):
     )
 
 
-def cases():
+def cases(is_control):
     """In an order that sets each load up once."""
-    yield "short-steps", short_steps
+    if not is_control:
+        yield "short-steps", short_steps
     for load in HOST_BOUND:
         for count in (2, 4, 8) if load in ("training", "generation") else (4,):
             yield f"{load}/x{count}", functools.partial(uncapped, loads=[load] * count)
@@ -325,9 +332,10 @@ def cases():
                 f"{load}/capped-x{count}",
                 functools.partial(capped_above_need, load=load, count=count),
             )
-        yield f"{load}/half", functools.partial(half_its_need, load=load)
-        yield f"{load}/status", functools.partial(shown_by_status, loads=[load] * 4)
-        yield f"{load}/advice", functools.partial(as_advised, load=load)
+        if not is_control:
+            yield f"{load}/half", functools.partial(half_its_need, load=load)
+            yield f"{load}/status", functools.partial(shown_by_status, loads=[load] * 4)
+            yield f"{load}/advice", functools.partial(as_advised, load=load)
         if load in ("training", "generation"):
             yield f"{load}/matmul", functools.partial(uncapped, loads=[load, "matmul"])
 
@@ -338,15 +346,18 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.6)
     parser.add_argument("--patience", type=float, default=60)
     parser.add_argument("--only", action="append", metavar="PREFIX")
+    parser.add_argument("--control", action="store_true")
     options = parser.parse_args()
     for prefix in options.only or []:
-        if not any(name.startswith(prefix) for name, _ in cases()):
+        if not any(name.startswith(prefix) for name, _ in cases(options.control)):
             parser.error(f"--only: no case starts with {prefix!r}")
-    chosen = [case for case in cases() if case[0].startswith(tuple(options.only or [""]))]
+    chosen = [
+        case for case in cases(options.control) if case[0].startswith(tuple(options.only or [""]))
+    ]
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(options, pathlib.Path(folder))
-        print(lab.card["name"], flush=True)
+        print(lab.card["name"] + (", with no limiter" if options.control else ""), flush=True)
         try:
             for name, case in chosen:
                 for variant, is_met, figures in case(lab):
