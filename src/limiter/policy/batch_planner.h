@@ -105,7 +105,7 @@ class BatchPlanner {
     if (!bidder_.isSideBySide()) {
       return launches;
     }
-    // A batch costs a PyTorch job 50 us, so one that never waits for the card gets few of them.
+    // A batch costs a PyTorch job 30 us, so one that never waits for the card gets few of them.
     const int64_t forLongBatches =
         mayHaveLongBatches() && keepsUp(moment)
             ? QueueLimits::windowFor(std::min(sampler_.launchesIn(QueueLimits::kLongBatchSpan),
