@@ -27,7 +27,7 @@ INSTANTIATE_TEST_SUITE_P(SideBySide, HostBoundJobs, testing::Values(2, 4, 8),
 TEST(SideBySide, JobsThatTheCardKeepsUpWithAreSeldomTimed) {
   for (const Limits& limits : {Limits{}, borrowing(50)}) {
     for (const Outcome& outcome : run(Jobs(2, {generation, limits}), kLongRun)) {
-      EXPECT_THAT(outcome.events, isBetween(80, 250));
+      EXPECT_THAT(outcome.events, isBetween(100, 250));
       EXPECT_NEAR(outcome.charged, outcome.time, 2);
     }
   }

@@ -19,17 +19,8 @@ constexpr Transfer kPeerCopy{};
 constexpr Transfer kDecompression{};
 
 CUresult transfer(const Call& call, const Transfer& kind, uint64_t bytes, CUstream stream) {
-  return submitTransfer(call.process, &kind, bytes, stream, call.proceed);
+  return passGate(call.process, stream, {workKey(&kind, bytes)}, call.proceed);
 }
-
-// PyTorch makes one of these for every twenty launches.
-constexpr auto kAdmitsFill = [](CUdeviceptr /*to*/, auto value, size_t count, CUstream stream) {
-  return admitTransfer(&kFill, count * sizeof value, stream == nullptr ? CU_STREAM_LEGACY : stream);
-};
-constexpr auto kAdmitsCopy = [](CUdeviceptr /*to*/, CUdeviceptr /*from*/, size_t bytes,
-                                CUstream stream) {
-  return admitTransfer(&kCopy, bytes, stream == nullptr ? CU_STREAM_LEGACY : stream);
-};
 
 /// `isOnCard` asks the driver, so it is spared where nothing is metered.
 CUresult transferIf(const Call& call, FunctionRef<bool()> isOnCard, const Transfer& kind,
@@ -147,12 +138,30 @@ CUresult copyOneShaped(const Call& call, auto... arguments) {
   return copyShapedBatch(call, 1, arguments...);
 }
 
+// PyTorch makes one of the next two calls for every twenty launches, so they are cached too.
+template <const Transfer& Kind>
+constexpr auto kIsAdmitted = [](auto /*to*/, auto /*source*/, size_t bytes, CUstream stream) {
+  return admitTransfer(&Kind, bytes, stream == nullptr ? CU_STREAM_LEGACY : stream);
+};
+
+CUresult fillCached(const Call& call, CUdeviceptr to, unsigned char value, size_t bytes,
+                    CUstream stream) {
+  return cacheTransfer(call.process, &kFill, bytes, call.stream(stream),
+                       [&] { return fill(call, to, value, bytes, stream); });
+}
+
+CUresult copyCached(const Call& call, CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                    CUstream stream) {
+  return cacheTransfer(call.process, &kCopy, bytes, call.stream(stream),
+                       [&] { return copyLinear(call, to, from, bytes, stream); });
+}
+
 }  // namespace
 
 TRANCHE_HOOK_PTDS(cuMemsetD8_v2, fill);
 TRANCHE_HOOK_PTDS(cuMemsetD16_v2, fill);
 TRANCHE_HOOK_PTDS(cuMemsetD32_v2, fill);
-TRANCHE_HOOK_UNLESS(cuMemsetD8Async, fill, kAdmitsFill);
+TRANCHE_HOOK_UNLESS(cuMemsetD8Async, fillCached, kIsAdmitted<kFill>);
 TRANCHE_HOOK(cuMemsetD8Async_ptsz, fill);
 TRANCHE_HOOK_PTSZ(cuMemsetD16Async, fill);
 TRANCHE_HOOK_PTSZ(cuMemsetD32Async, fill);
@@ -164,7 +173,7 @@ TRANCHE_HOOK_PTSZ(cuMemsetD2D16Async, fill2D);
 TRANCHE_HOOK_PTSZ(cuMemsetD2D32Async, fill2D);
 
 TRANCHE_HOOK_PTDS(cuMemcpyDtoD_v2, copyLinear);
-TRANCHE_HOOK_UNLESS(cuMemcpyDtoDAsync_v2, copyLinear, kAdmitsCopy);
+TRANCHE_HOOK_UNLESS(cuMemcpyDtoDAsync_v2, copyCached, kIsAdmitted<kCopy>);
 TRANCHE_HOOK(cuMemcpyDtoDAsync_v2_ptsz, copyLinear);
 TRANCHE_HOOK_PTDS(cuMemcpyPeer, kCopyToPeer);
 TRANCHE_HOOK_PTSZ(cuMemcpyPeerAsync, kCopyToPeer);

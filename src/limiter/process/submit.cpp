@@ -60,14 +60,13 @@ CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstrea
   return status;
 }
 
-CUresult submitTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
-                        DriverCall call) {
+CUresult cacheTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
+                       FunctionRef<CUresult()> submit) {
   const LaunchCache::Key key = LaunchCache::keyOf(kind, bytes, placeOf(stream));
-  const uint64_t work = workKey(kind, bytes);
-  const CUresult status = passGate(process, stream, {work}, call);
+  const CUresult status = submit();
   // The memory of a process that swaps must be brought back first.
   if (status == CUDA_SUCCESS && !process.swap.isOn) {
-    LaunchCache::grant(key, cacheEntryFor(process, stream, work));
+    LaunchCache::grant(key, cacheEntryFor(process, stream, workKey(kind, bytes)));
   }
   return status;
 }
@@ -108,15 +107,15 @@ CUresult copyWithHost(ProcessState& process, CUstream stream, DriverCall call,
 }
 
 CUresult interruptStream(ProcessState& process, CUstream stream, DriverCall call) {
-  const LaunchCache::Key key = interruptionKey(stream);
-  Context* context = currentIfGated(process);
-  if (context != nullptr) {
-    context->card->gate().closeBeforeWait(context->clock);
-  }
-  // Where no limit hangs on the timings, the batch may as well stay open.
-  if (context != nullptr && context->card->gate().isOnlyReported() && !isDefaultStream(stream) &&
-      !process.swap.isOn && !Captures::isAnyOpen()) {
-    LaunchCache::grant(key, {.kind = LaunchCache::Entry::Kind::Unmetered});
+  if (Context* context = currentIfGated(process)) {
+    const LaunchCache::Key key = interruptionKey(stream);
+    Gate& gate = context->card->gate();
+    gate.closeBeforeWait(context->clock);
+    // Where no limit hangs on the timings, the batch may as well stay open.
+    if (gate.isOnlyReported() && !isDefaultStream(stream) && !process.swap.isOn &&
+        !Captures::isAnyOpen()) {
+      LaunchCache::grant(key, {.kind = LaunchCache::Entry::Kind::Unmetered});
+    }
   }
   Interruptions::note(stream);
   return call();

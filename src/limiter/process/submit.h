@@ -39,10 +39,10 @@ inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
 CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstream stream,
                       DriverCall call);
 
-/// For a memset or a copy within the card. `kind` stands for those that cost the same for each
-/// byte.
-CUresult submitTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
-                        DriverCall call);
+/// Has `submit` pass a memset or a copy through the gate, and remembers what the next such needs.
+/// `kind` stands for those that cost the same for each byte.
+CUresult cacheTransfer(ProcessState& process, const void* kind, uint64_t bytes, CUstream stream,
+                       FunctionRef<CUresult()> submit);
 /// Whether such a transfer needs nothing but the driver. It has then been counted.
 inline bool admitTransfer(const void* kind, uint64_t bytes, CUstream stream) {
   return LaunchCache::admit(LaunchCache::keyOf(kind, bytes, placeOf(stream, presumedContext())));
