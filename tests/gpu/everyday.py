@@ -54,6 +54,18 @@ def memory_cap(load):
     return (4 if load.startswith("jax") else 7) << 30
 
 
+def interrupted_cores():
+    """The core that has taken most of the card's interrupts, if the kernel lists any."""
+    heading, *rows = map(str.split, pathlib.Path("/proc/interrupts").read_text().splitlines())
+    counts = [
+        (int(count), int(core.removeprefix("CPU")))
+        for row in rows
+        if row[-1] == "nvidia"
+        for core, count in zip(heading, row[1:])
+    ]
+    return {max(counts)[1]} if counts else set()
+
+
 class LimitedWorker(Worker):
     """Its grant is written here, since tranche set cannot take a share away again."""
 
@@ -109,6 +121,7 @@ class Lab:
         self.team = None
         self.framework = ""
         self.needs = {}
+        self.avoided = set()
 
     def status(self):
         return json.loads(subprocess.check_output([self.command, "status", "--json"]))["cards"][0]
@@ -135,6 +148,8 @@ class Lab:
             worker.tell("load", load)
         for worker, _ in orders:
             worker.answer()
+        # Eager JAX causes so many interrupts that a job on their core runs at half its speed.
+        self.avoided = interrupted_cores()
         return self.team
 
     def run(self, workers, seconds, settling=SETTLING_SECONDS, meanwhile=lambda: None):
@@ -143,7 +158,8 @@ class Lab:
         cores = sorted(os.sched_getaffinity(0))
         each = max(len(cores) // max(len(workers), COPIES), 1)
         for place, worker in enumerate(workers):
-            worker.pin(cores[place * each % len(cores) :][:each])
+            its_cores = set(cores[place * each % len(cores) :][:each])
+            worker.pin(its_cores - self.avoided or its_cores)
         start = time.monotonic() + 0.005
         for worker in workers:
             worker.tell("run", start, start + settling, start + settling + seconds)
