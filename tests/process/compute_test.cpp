@@ -86,6 +86,12 @@ TEST_F(Compute, HoldsForSmallTransfersOnTheSecondCardOfAProcess) {
   }
 }
 
+TEST_F(Compute, HoldsOnOneCardBetweenTheSameCallsOnAnother) {
+  const auto puppet =
+      startOnCard({kPuppet}, limitedTo("") | Variables{{"CUDA_DEVICE_SM_LIMIT_1", "20"}});
+  EXPECT_GE(puppet->ask("fill-both-cards"), leastTime(200ms, 20));
+}
+
 TEST_F(Compute, AddsNothingToACaptureThatAStreamJoinsByAnEvent) {
   for (const std::string ceiling : {"50", "100"}) {
     EXPECT_EQ(startOnCard(under({"--compute", ceiling}))->ask("capture-across-streams"), 1000);

@@ -67,6 +67,27 @@ Answer transfer(const Words& words) {
   });
 }
 
+/// 200 ms of small fills on the second card, in bursts that each follow a few like them on the
+/// first.
+Answer fillBothCards(const Words& /*words*/) {
+  constexpr uint64_t kBytes = 25'000'000;
+  const std::array cards{std::pair{Gpu(0), Gpu::allocate(kBytes)},
+                         std::pair{Gpu(1), Gpu::allocate(kBytes)}};
+  auto fill = [&](size_t card, int count) {
+    check(driver().cuCtxSetCurrent(cards[card].first.context()));
+    for (int i = 0; i < count; ++i) {
+      check(driver().cuMemsetD8Async(cards[card].second, 0, kBytes, nullptr));
+    }
+  };
+  return timeTaken([&] {
+    for (int i = 0; i < 1000; ++i) {
+      fill(0, 2);
+      fill(1, 4);
+      check(driver().cuCtxSynchronize());
+    }
+  });
+}
+
 /// Steps that pass from one stream to another and back, run plainly and then captured. Answers with
 /// the nodes in the graph.
 Answer captureAcrossStreams(const Words& /*words*/) {
@@ -208,6 +229,7 @@ Orders workOrders() {
           {"until-signal", workUntilSignal},
           {"spin-by", spinBy},
           {"transfer", transfer},
+          {"fill-both-cards", fillBothCards},
           {"capture-across-streams", captureAcrossStreams},
           {"load", runLoad},
           {"destroy-busy-streams", destroyBusyStreams},
