@@ -23,11 +23,14 @@ template <typename Hook, auto Describe, size_t Number, typename... Args>
 struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
   using Plain = Thunk<Hook, CUresult(Args...)>;
 
-  static CUresult enter(Args... args) {
-    CUcontext context = LaunchCache::soleContext().load(std::memory_order_relaxed);
-    return context == nullptr && isDefaultStream(streamOf(Describe(args...)))
-               ? enterInCurrentContext(args...)
-               : proceed(context, args...);
+  /// The driver's launch leaves the processor's caches cold, so this spans few lines of code. A
+  /// call would make it save its arguments.
+  [[gnu::aligned(64)]] static CUresult enter(Args... args) {
+    const Launch launch = Describe(args...);
+    if (--launchesUntilLook > 0 && admit(launch, presumedPlaceOf(streamOf(launch)))) [[likely]] {
+      return driverEntry()(args...);
+    }
+    return enterSlowly(args...);
   }
 
  private:
@@ -35,24 +38,26 @@ struct QuickThunk<Hook, Describe, Number, CUresult(Args...)> {
     return launch.stream == nullptr ? Plain::defaultStream() : launch.stream;
   }
 
-  /// Apart, since it makes a call and so must save the arguments.
-  [[gnu::noinline]] static CUresult enterInCurrentContext(Args... args) {
-    return proceed(currentContext(), args...);
+  static auto driverEntry() {
+    return reinterpret_cast<CUresult (*)(Args...)>(
+        LaunchCache::driverEntry(Number).load(std::memory_order_relaxed));
   }
 
-  [[gnu::always_inline]] static CUresult proceed(CUcontext context, Args... args) {
-    const Launch launch = Describe(args...);
-    const uint64_t place = placeOf(streamOf(launch), context);
-    void* entry = LaunchCache::driverEntry(Number).load(std::memory_order_relaxed);
-    if (entry != nullptr && admitAtOnce(launch.function, launch.threads, place)) [[likely]] {
-      return reinterpret_cast<CUresult (*)(Args...)>(entry)(args...);
-    }
-    return enterSlowly(args...);
+  [[gnu::always_inline]] static bool admit(const Launch& launch, uint64_t place) {
+    return driverEntry() != nullptr &&
+           LaunchCache::admit(LaunchCache::keyOf(launch.function, launch.threads, place));
   }
 
+  /// Looks again for a default stream, whose place may depend on the thread.
   [[gnu::noinline]] static CUresult enterSlowly(Args... args) {
+    const Launch launch = Describe(args...);
+    CUstream stream = streamOf(launch);
+    if (launchesUntilLook > 0 && isDefaultStream(stream) &&
+        admit(launch, placeOf(stream, presumedContext()))) {
+      return driverEntry()(args...);
+    }
     const auto* driver = findLibrary<CudaTable>();
-    if (driver != nullptr && LaunchCache::driverEntry(Number) == nullptr && !Lock::isAnyHeld()) {
+    if (driver != nullptr && driverEntry() == nullptr && !Lock::isAnyHeld()) {
       LaunchCache::driverEntry(Number) = ProcessState::get().swap.isOn
                                              ? reinterpret_cast<void*>(launchInsideLatch)
                                              : (driver->*Hook::kOriginal).address();

@@ -26,4 +26,11 @@ inline CUcontext presumedContext() {
   return sole != nullptr ? sole : currentContext();
 }
 
+/// The same for a stream, with no call to the driver. For the per-thread stream, and for the legacy
+/// one in a process with several contexts, it gives a place that has no entries.
+inline uint64_t presumedPlaceOf(CUstream stream) {
+  CUcontext sole = LaunchCache::soleContext().load(std::memory_order_relaxed);
+  return stream == CU_STREAM_LEGACY ? bitsOf(sole) : bitsOf(stream);
+}
+
 }  // namespace tranche

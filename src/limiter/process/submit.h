@@ -25,16 +25,8 @@ inline CUresult passGate(ProcessState& process, CUstream stream, const Gate::Wor
 
 /// One launch in this many goes the long way round, which is where NVML is read. It is a prime, so
 /// that it falls on each launch of a loop in turn.
-constexpr int kLaunchesPerLook = 1021;
-inline constinit thread_local int launchesUntilLook = kLaunchesPerLook;
-
-/// Whether a launch needs nothing but the driver. `threads` is the size of the grid. Takes no lock
-/// and makes no system call.
-[[gnu::always_inline]] inline bool admitAtOnce(CUfunction function, uint64_t threads,
-                                               uint64_t place) {
-  return --launchesUntilLook > 0 &&
-         LaunchCache::admit(LaunchCache::keyOf(function, threads, place));
-}
+constexpr int64_t kLaunchesPerLook = 1021;
+inline constinit thread_local int64_t launchesUntilLook = kLaunchesPerLook;
 
 CUresult launchKernel(ProcessState& process, const KernelLaunch& kernel, CUstream stream,
                       DriverCall call);
